@@ -1,0 +1,1 @@
+"""aiter, and gfx950 Triton behaviour, for machines without ROCm. Installed only in a worker."""

@@ -1,0 +1,1 @@
+"""pytest fixture that checks and times a candidate."""

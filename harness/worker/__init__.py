@@ -1,0 +1,1 @@
+"""The only code that imports a submission: sandbox, loader and device clock."""
