@@ -1,0 +1,23 @@
+"""The mxbench command. Each command imports what it needs when it runs, so that --help is instant."""
+
+import sys
+
+import typer
+
+from harness.errors import UsageError
+
+app = typer.Typer(
+    help="Check, time and compare MXFP4 kernels.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="mxbench")
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
