@@ -1,0 +1,55 @@
+"""Intervals on a log ratio, the false-alarm budget that sets their level, and the verdict they give."""
+
+import math
+from typing import Literal, NamedTuple
+
+Verdict = Literal["faster", "slower", "same", "inconclusive", "not-comparable"]
+
+FALSE_ALARMS = 0.01  # per comparison: over every shape, the overall ratio and every look
+
+# Pairs of processes -> that look's share of FALSE_ALARMS. Most goes to 12, which settles 5% differences, and to 36,
+# which finds 2% on one shape. The shares leave 2% for a stop after the last look.
+_SHARES = {6: 0.10, 12: 0.32, 18: 0.10, 24: 0.10, 36: 0.24, 48: 0.05, 72: 0.03, 96: 0.02, 144: 0.01, 192: 0.01}
+LOOKS = tuple(_SHARES)
+
+
+def alpha_at(pairs: int) -> float:
+    """The false-alarm rate that a comparison of this many pairs may use.
+
+    Only a spent time budget stops sampling between looks. No look follows, so that stop gets all that is unspent.
+    """
+    unspent = 1 - sum(share for look, share in _SHARES.items() if look < pairs)
+    return FALSE_ALARMS * _SHARES.get(pairs, unspent)
+
+
+def questions(shapes: int) -> int:
+    """How many intervals share the rate (Bonferroni). With one shape, the overall ratio is that shape's."""
+    return shapes + 1 if shapes > 1 else 1
+
+
+class Interval(NamedTuple):
+    """A Student's t interval on log(new / old)."""
+
+    centre: float
+    error: float
+    freedom: float
+    alpha: float
+
+    @property
+    def reach(self) -> float:
+        from scipy.special import stdtrit  # a third of a second, which commands that compare nothing are spared
+
+        return float(stdtrit(self.freedom, 1 - self.alpha / 2)) * self.error
+
+    def ratios(self) -> tuple[float, float, float]:
+        """The estimate and its lower and upper ends."""
+        reach = min(self.reach, 50)  # two noisy pairs can overflow exp
+        return math.exp(self.centre), math.exp(self.centre - reach), math.exp(self.centre + reach)
+
+    def verdict(self, threshold: float) -> Verdict:
+        size, reach, band = abs(self.centre), self.reach, math.log1p(threshold)
+        if size + reach <= band:
+            return "same"
+        if size > max(reach, band):
+            return "slower" if self.centre > 0 else "faster"
+        return "inconclusive"
