@@ -1,0 +1,42 @@
+"""The part of a run's file that pytest-benchmark reads."""
+
+from typing import Any
+
+import msgspec
+
+from harness.store.record import Run, ShapeResult
+from harness.tasks import BOARDS, Shape
+
+
+def benchmark_name(task: str, shape: Shape) -> str:
+    """The `fullname` by which --benchmark-compare matches a shape, whichever version was timed on it."""
+    return f"{task}[{BOARDS[task].label(shape)}]"
+
+
+def pytest_fields(run: Run) -> dict[str, Any]:
+    timed = [result for result in run.shapes if result.status == "pass" and any(p.us for p in result.processes)]
+    return {
+        "datetime": run.created,
+        "machine_info": msgspec.to_builtins(run.environment),
+        "commit_info": {},
+        "benchmarks": [_entry(run, result) for result in timed],
+    }
+
+
+def _entry(run: Run, result: ShapeResult) -> dict[str, Any]:
+    from pytest_benchmark.stats import Stats  # only saving needs it
+
+    stats = Stats()
+    for process in result.processes:
+        for us in process.us:
+            stats.update(us * 1e-6)
+    rounded = {key: float(f"{x:.7g}") if isinstance(x, float) else x for key, x in stats.as_dict().items()}
+    name = benchmark_name(run.task, result.shape)
+    return {
+        "group": f"{name} {run.mode}, {run.environment.device}",
+        "name": run.version.name + (" (portable aiter)" if result.portable else ""),
+        "fullname": name,
+        "param": run.board.label(result.shape),
+        "params": result.shape,
+        "stats": rounded | {"iterations": 1},
+    }
