@@ -10,7 +10,7 @@ Shape = dict[str, int]
 class Work(NamedTuple):
     """The least that one call must do."""
 
-    bytes: float
+    bytes: float  # read from memory; writes may still be in the cache when the call ends
     operations: float
 
 

@@ -22,7 +22,7 @@ def _objection(shape: Shape) -> str | None:
 
 def _work(shape: Shape) -> Work:
     m, n, k = (shape[key] for key in _KEYS)
-    return Work(bytes=2 * m * k + n * k * 17 / 32 + 2 * m * n, operations=2 * m * n * k)
+    return Work(bytes=2 * m * k + n * k * 17 / 32, operations=2 * m * n * k)
 
 
 BOARD = Board(

@@ -14,7 +14,7 @@ _BENCHMARKS = shapes(
     (512, 7168, 2048, 32, 8, 1),
 )
 _MAX_WEIGHTS = 2**34
-_MAX_ACTIVATIONS = 2**31
+_MAX_ACTIVATIONS = 2**30
 
 
 def _objection(shape: Shape) -> str | None:
@@ -35,7 +35,7 @@ def _objection(shape: Shape) -> str | None:
 def work_for(shape: Shape, touched_experts: float) -> Work:
     per_expert = 3 * shape["dexpert"] * shape["dhidden"]
     slots = shape["bs"] * (shape["nexpertspertoken"] + shape["nsharedexperts"])
-    activations = 2 * 2 * shape["bs"] * shape["dhidden"]
+    activations = 2 * shape["bs"] * shape["dhidden"]
     return Work(bytes=touched_experts * per_expert * 17 / 32 + activations, operations=2 * slots * per_expert)
 
 

@@ -1,0 +1,1 @@
+"""Plans a run, drives the workers and judges what they return."""
