@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from harness.cli.history import history
+from harness.cli.report import report
 from harness.errors import UsageError
 
 app = typer.Typer(
@@ -13,6 +15,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(history)
+app.command()(report)
 
 
 def main() -> None:

@@ -41,6 +41,7 @@ class Side(msgspec.Struct, kw_only=True):
     run: str
     sha256: str | None
     status: Status
+    portable: bool = False
 
 
 class Comparison(Finding, kw_only=True):

@@ -43,7 +43,8 @@ def compare_runs(old: Run, new: Run, threshold: float = 0.01, history: Sequence[
 
 
 def _side(run: Run) -> Side:
-    return Side(name=run.version.name, run=run.id, sha256=run.version.sha256, status=run.status)
+    portable = any(result.portable for result in run.shapes)
+    return Side(name=run.version.name, run=run.id, sha256=run.version.sha256, status=run.status, portable=portable)
 
 
 def _rows(old: Run, new: Run, history: Sequence[Run]) -> list[ShapeComparison]:

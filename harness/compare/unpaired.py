@@ -29,9 +29,18 @@ _OTHER_CODE = 1.2  # logs that share only a name, and differ by this factor, are
 _ONE_INPUT = 0.02  # what one reused input, such as one routing, may do to a time
 
 
-def conditions(run: Run) -> tuple[str, str, str, str]:
+class Conditions(NamedTuple):
     """What two runs must share for their times to be compared."""
-    return run.task, run.environment.device, run.mode, run.origin
+
+    task: str
+    device: str
+    mode: str
+    origin: str
+    threads: int | None
+
+
+def conditions(run: Run) -> Conditions:
+    return Conditions(run.task, run.environment.device, run.mode, run.origin, run.environment.threads)
 
 
 def identity(run: Run) -> str:

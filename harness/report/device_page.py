@@ -1,0 +1,139 @@
+"""The report on one task on one device."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from harness.compare import compare_runs
+from harness.compare.standings import Entry, Standings, key, standings
+from harness.report import export, markdown, text
+from harness.report import version_tables as tables
+from harness.report.comparison_page import summary
+from harness.report.table import Table
+from harness.store.files import slug
+from harness.store.record import Run
+
+_SHOWN = 15
+_FOLDED = 500  # GitHub stops rendering long pages
+
+
+def write_reports(runs: Iterable[Run], folder: Path | str, only: Collection[Run] | None = None) -> list[Path]:
+    """Write a page for each task and device, or only for those of the runs in `only`, and return the pages."""
+    pages: dict[Path, list[Run]] = defaultdict(list)
+    for run in runs:
+        pages[_page(run)].append(run)
+    wanted = pages.keys() if only is None else pages.keys() & map(_page, only)
+    return [_write(folder / page, pages[page]) for page in sorted(wanted)]
+
+
+def _page(run: Run) -> Path:
+    return Path(slug(run.environment.device), f"{run.task}.md")
+
+
+def _write(page: Path, runs: Sequence[Run]) -> Path:
+    groups = standings(runs)
+    devices = " and ".join(sorted({group.conditions.device for group in groups}))
+    blocks = [
+        f"# {groups[0].board.leaderboard} on {markdown.literal(devices)}",
+        f"Written by `mxbench report` from {text.count(len(runs), 'stored run')}. Times are in microseconds, and a "
+        f"score is their geometric mean. Every version is also in [{page.stem}.csv]({page.stem}.csv).",
+    ]
+    for group in groups:
+        if any(entry.results or entry.score for entry in group.entries):
+            blocks += _section(group, runs, page)
+    blocks += _mode_gaps(groups)
+    if (failures := tables.failures([entry for group in groups for entry in group.entries])).rows:
+        blocks += ["## Not passing", *_long(failures)]
+    markdown.save(page.with_suffix(".csv"), export.as_csv(groups).encode())
+    return markdown.save(page, markdown.document(blocks))
+
+
+def _long(table: Table) -> Iterator[str]:
+    """The first rows, with the rest behind a click."""
+    shown = len(table.rows) if len(table.rows) < 2 * _SHOWN else _SHOWN
+    yield markdown.render(table._replace(rows=table.rows[:shown]))
+    if rest := table.rows[shown:]:
+        title = f"{len(rest):,} more" if len(rest) <= _FOLDED else f"The next {_FOLDED} of {len(rest):,}"
+        yield markdown.folded(title, markdown.render(table._replace(rows=rest[:_FOLDED])))
+
+
+def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]:
+    from harness.report import plots
+
+    shared = group.conditions
+
+    def plot_path(kind: str) -> Path:
+        parts = (shared.task, shared.mode, shared.origin, shared.threads, kind)
+        return page.parent / "plots" / f"{'-'.join(str(part) for part in parts if part)}.png"
+
+    def image(kind: str, description: str, png: bytes) -> str:
+        return f"![{description}](plots/{markdown.save(plot_path(kind), png).name})"
+
+    entries = group.ranking + [entry for entry in group.entries if entry.results and not entry.score]
+    yield f"## {text.protocol(shared).capitalize()}"
+    yield from _long(tables.leaderboard(group, entries))
+    caution = "Changes in this table are not tested against noise; mxbench compare gives a verdict."
+    yield markdown.bullets(tables.footnotes(group) + [caution] * (len(group.history) > 1) + _software(entries))
+    if len(group.history) > 1:
+        yield image("history", "Each version's score, and the best so far", plots.history(group))
+
+    if group.shapes:
+        yield "### Per shape"
+        yield f"Columns are {text.legend(group.board)}. Each shape's best is in bold."
+        winners = {winner.entry for winner in group.winners.values()}
+        leading = set(entries[: _SHOWN - len(winners)]) | winners  # no shape's best is folded away
+        timed = sorted((entry for entry in entries if entry.results), key=lambda entry: entry not in leading)
+        yield from _long(tables.shape_times(group, timed))
+        yield markdown.literal(tables.dispatching(group))
+
+    if pair := _latest_change(group):
+        yield "### Latest change"
+        yield from summary(compare_runs(*pair, history=runs), plot_path("ratios"), page.parent)
+
+    if group.best and group.best.runs[-1].origin == "measured":
+        yield f"### {markdown.literal(tables.name(group.best))} in detail"
+        yield markdown.render(tables.details(group, group.best))
+        yield markdown.render(tables.kernels(group, group.best))
+    if floored := [entry for entry in entries if any(result.floor_us for result in entry.results.values())]:
+        yield image("floor", "The leading versions' times over the hardware floor", plots.floor(group, floored))
+
+    if group.like_the_leaderboard:
+        yield "### For scale"
+        yield from map(markdown.render, tables.published(group))
+        yield (
+            "The task does not say how its aiter times were measured. The final standings are ranked scores, "
+            "as competitors recorded them; entries may have been disqualified since."
+        )
+
+
+def _software(entries: Sequence[Entry]) -> list[str]:
+    parts = []
+    for field in ("driver", "torch", "triton", "aiter"):
+        if versions := {getattr(run.environment, field) for entry in entries for run in entry.runs} - {None}:
+            parts.append(f"{field} {' or '.join(sorted(versions))}")
+    return [f"Software: {', '.join(parts)}."] if parts else []
+
+
+def _latest_change(group: Standings) -> tuple[Run, Run] | None:
+    """Runs of the last two versions, passing over portable ones if possible, and from one session if possible."""
+    native = [entry for entry in group.history if not entry.portable]
+    last_two = (native if len(native) > 1 else group.history)[-2:]
+    if len(last_two) < 2:
+        return None
+
+    def coverage(run: Run) -> int:
+        return sum(key(result.shape) in group.scored for result in run.shapes if result.us)
+
+    olds, news = ([run for run in reversed(entry.runs) if run.status == "pass"] for entry in last_two)
+    new = max(news, key=coverage)
+    return max(olds, key=lambda run: (coverage(run), bool(run.session) and run.session == new.session)), new
+
+
+def _mode_gaps(groups: Sequence[Standings]) -> Iterator[str]:
+    by_conditions = {group.conditions: group for group in groups}
+    for ranked in (group for group in groups if group.conditions.mode == "ranked"):
+        reused = by_conditions.get(ranked.conditions._replace(mode="benchmark"))
+        if reused and (gaps := tables.mode_gap(ranked, reused)).rows:
+            yield f"## Gap between reused inputs and {text.protocol(ranked.conditions)}"
+            yield "A version that caches on its input tensors looks faster with `--reuse` than it will be ranked."
+            yield from _long(gaps)
