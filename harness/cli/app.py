@@ -5,6 +5,7 @@ import sys
 import typer
 
 from harness.cli.history import history
+from harness.cli.lint import lint
 from harness.cli.report import report
 from harness.errors import UsageError
 
@@ -17,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(history)
 app.command()(report)
+app.command()(lint)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,11 @@ def content_hash(source: bytes) -> str:
 
 def source_text(source: bytes) -> str:
     return source.decode("utf-8-sig", errors="replace")
+
+
+def source_lines(source: bytes) -> list[str]:
+    """Numbered as Python numbers them; str.splitlines would also break at a form feed."""
+    return re.split(r"\r\n?|\n", source_text(source))
 
 
 @dataclass(frozen=True)

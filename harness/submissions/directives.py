@@ -12,18 +12,18 @@ class Directive(NamedTuple):
     values: list[str]
 
 
-def directives(text: str) -> list[Directive]:
+def directives(lines: list[str]) -> list[Directive]:
     found = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(lines, 1):
         if match := _DIRECTIVE.fullmatch(line):
             key, *values = (match[1] or "").split() or [""]
             found.append(Directive(number, "gpu" if key.lower() == "gpus" else key.lower(), values))
     return found
 
 
-def leaderboard_of(text: str) -> str | None:
+def leaderboard_of(lines: list[str]) -> str | None:
     """The leaderboard as popcorn-cli reads it: the last directive wins."""
     named = [
-        directive.values[0] for directive in directives(text) if directive.key == "leaderboard" and directive.values
+        directive.values[0] for directive in directives(lines) if directive.key == "leaderboard" and directive.values
     ]
     return named[-1] if named else None

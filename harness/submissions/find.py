@@ -10,7 +10,7 @@ from harness.submissions.candidate import Candidate, content_hash
 from harness.submissions.names import listing, natural_key, shortest_unique, suggestion
 from harness.submissions.origin import SourceFile, names_a_file, read_file, read_source
 from harness.submissions.syntax import ENTRY, binds_entry
-from harness.submissions.task import OtherLeaderboard, detect_task, valid_task
+from harness.submissions.task import OtherLeaderboard, detect_task, task_by_content, valid_task
 from harness.tasks import BOARDS
 
 CANDIDATES = Path("candidates")
@@ -32,6 +32,22 @@ def find_candidates(arguments: Sequence[str], task: str | None = None, warn: War
             file = named_file(argument, task)
             found.append((file, task or _required_task(file)))
     return _named(found)
+
+
+def find_files(arguments: Sequence[str], task: str | None, warn: Warn) -> list[tuple[SourceFile, str | None]]:
+    """As `find_candidates`, but a file is kept when its task is unknown or its directive is wrong."""
+    task = valid_task(task)
+    found: list[tuple[SourceFile, str | None]] = []
+    for argument in default_arguments(arguments):
+        if os.path.isdir(argument):  # noqa: PTH112
+            files = [(file, task_by_content(file)) for file in submissions_under(Path(argument), warn)]
+            if not (kept := [(file, own or task) for file, own in files if task is None or own in (None, task)]):
+                raise _no_submission(Path(argument), task)
+            found += kept
+        else:
+            file = named_file(argument, task)
+            found.append((file, task or task_by_content(file)))
+    return found
 
 
 def default_arguments(arguments: Sequence[str]) -> list[str]:
@@ -92,9 +108,12 @@ def _search(folder: Path, task: str | None, warn: Warn) -> list[tuple[SourceFile
         if task in (None, own):
             found.append((file, own))
     if not found:
-        wanted = task or " or ".join(BOARDS)
-        raise UsageError(f"{folder} holds no {wanted} submission: a .py file that defines {ENTRY}")
+        raise _no_submission(folder, task)
     return found
+
+
+def _no_submission(folder: Path, task: str | None) -> UsageError:
+    return UsageError(f"{folder} holds no {task or ' or '.join(BOARDS)} submission: a .py file that defines {ENTRY}")
 
 
 def _required_task(file: SourceFile) -> str:

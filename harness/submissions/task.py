@@ -1,9 +1,10 @@
 """Which task a file is for."""
 
 import re
+from pathlib import Path
 
 from harness.errors import UsageError
-from harness.submissions.candidate import source_text
+from harness.submissions.candidate import source_lines, source_text
 from harness.submissions.directives import leaderboard_of
 from harness.submissions.origin import SourceFile
 from harness.submissions.syntax import input_count
@@ -36,7 +37,7 @@ def valid_task(option: str | None) -> str | None:
 def detect_task(file: SourceFile) -> str | None:
     """From the directive, the file's own folder, its text, or a folder further up, in that order."""
     text = source_text(file.source)
-    leaderboard = leaderboard_of(text)
+    leaderboard = leaderboard_of(source_lines(file.source))
     if leaderboard is None and all(word in text for word in _OTHER_TELLTALES):
         leaderboard = _OTHER_BOARD
     if leaderboard is not None:
@@ -44,16 +45,19 @@ def detect_task(file: SourceFile) -> str | None:
             return task
         ours = " and ".join(board.leaderboard for board in BOARDS.values())
         raise OtherLeaderboard(f"{file} is for the leaderboard {leaderboard!r}; only {ours} are supported")
-    folders = [folder.name for folder in file.path.resolve().parents]
-    return (
-        task_named(folders[0])
-        or _TASK_BY_INPUT_COUNT.get(input_count(file.source) or 0)
-        or _by_telltales(text)
-        or next(filter(None, map(task_named, folders)), None)
-    )
+    return task_named(file.path.resolve().parent.name) or task_by_content(file) or task_by_folder(file.path)
 
 
-def _by_telltales(text: str) -> str | None:
+def task_by_content(file: SourceFile) -> str | None:
+    """What the code itself shows, whatever its directive and its folder claim."""
+    return _TASK_BY_INPUT_COUNT.get(input_count(file.source) or 0) or task_by_telltales(source_text(file.source))
+
+
+def task_by_folder(path: Path) -> str | None:
+    return next(filter(None, (task_named(folder.name) for folder in path.resolve().parents)), None)
+
+
+def task_by_telltales(text: str) -> str | None:
     counts = {
         task: sum(re.search(rf"\b{word}", text, re.IGNORECASE) is not None for word in board.telltales)
         for task, board in BOARDS.items()
