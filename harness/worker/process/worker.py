@@ -1,0 +1,61 @@
+"""The harness's handle on one worker."""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from harness.worker.process.messages import Ending
+
+
+class Worker:
+    """A running submission. Every method is thread-safe, and harmless once the worker has ended."""
+
+    def __init__(self, channel: socket.socket, lifeline: Connection) -> None:
+        self.channel = channel
+        self._lifeline = lifeline  # to the keeper, which kills the worker when this closes
+        self._lock = threading.Lock()
+        self._asked = 0
+        self._ending: Ending | None = None
+        self._last_output = ""
+
+    def pause(self) -> None:
+        """Freeze the worker and everything it started."""
+        self._ask("pause")
+
+    def resume(self) -> None:
+        self._ask("resume")
+
+    def output(self) -> str:
+        """The end of what it has written to stdout and stderr."""
+        return self._ask("output") or self._last_output
+
+    def stack(self) -> str:
+        """Where each of its Python threads is now. Empty if it cannot say."""
+        return self._ask("stack")
+
+    def stop(self) -> Ending:
+        """Kill the worker and everything it started, and close the channel."""
+        self._ask("stop")
+        self.channel.close()
+        assert self._ending is not None
+        return self._ending
+
+    def _ask(self, command: str) -> str:
+        with self._lock:
+            if self._ending is not None:
+                return ""
+            self._asked += 1
+            with suppress(ConnectionError):  # a keeper that has left has sent its last word
+                self._lifeline.send_bytes(json.dumps([self._asked, command]).encode())
+            try:
+                # Numbered, because Ctrl-C can leave the answer to an earlier question unread.
+                while "ending" not in (reply := json.loads(self._lifeline.recv_bytes())):
+                    if reply["number"] == self._asked:
+                        return reply["answer"]
+                self._ending, self._last_output = Ending(**reply["ending"]), reply["output"]
+            except (EOFError, OSError):
+                self._ending = Ending("lost when the process that watched it was killed")
+            self._lifeline.close()
+            return ""

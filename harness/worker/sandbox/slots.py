@@ -1,0 +1,7 @@
+"""Folders in the cache."""
+
+from pathlib import Path
+
+
+def sweep(cache: Path) -> None:
+    """Nothing is kept in the cache yet."""
