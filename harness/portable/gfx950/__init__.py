@@ -1,15 +1,81 @@
 """Makes code written for an MI355X behave on another machine, or say why it cannot."""
 
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from harness.errors import UsageError
+from harness.portable import journal
+from harness.portable.gfx950 import cpu_torch, patching, target, toolchain
+from harness.store.record import KernelBuild
+
+# These layers rest on Triton's internals, which change with every release, and a silent misfit means wrong verdicts.
+TRITON_RELEASE = "3.6"
+
+
+def triton_fits() -> bool:
+    return "triton" in sys.modules and sys.modules["triton"].__version__.startswith(f"{TRITON_RELEASE}.")
+
 
 def preload() -> None:
-    """Do the slow imports, once, before workers are forked. Touches no GPU."""
+    """Do the slow imports once, before workers are forked. Touches no GPU."""
+    if triton_fits():
+        for module in ("cpu_triton", "nvidia"):
+            importlib.import_module(f"{__name__}.{module}")
+        if torch.version.cuda or torch.version.hip:
+            sys.modules["triton"].runtime.cache.triton_key()  # hashes all of Triton, before any kernel is compiled
 
 
 def install(
     device: str, *, interpret: bool = True, interpreter_seconds: float = 120, compile_for: str | None = None
 ) -> None:
-    """Prepare this process for a submission. `device` is "cpu", "cuda" (NVIDIA) or "rocm"."""
+    """Prepare this process for a submission. `device` is "cpu", "cuda" (NVIDIA) or "rocm". Touches no GPU."""
+    if compile_for not in (None, target.ARCH):
+        raise UsageError(f"Cannot compile for {compile_for!r}. The only target is {target.ARCH}.")
+    if device != "rocm":
+        toolchain.install()
+    if device == "cpu":
+        cpu_torch.install()
+    if "triton" not in sys.modules or (device == "rocm" and not compile_for):
+        return
+    if not triton_fits():
+        refuse_launches()
+        return
+    from harness.portable.gfx950 import builds, cpu_triton, nvidia
+
+    if device == "cpu":
+        cpu_triton.install(interpret, interpreter_seconds)
+    elif device == "cuda":
+        nvidia.install()
+    if compile_for:
+        builds.install()
 
 
-def begin_call() -> None:
-    """Give the next call of the submission a whole `interpreter_seconds`."""
+def refuse_launches() -> None:
+    triton = sys.modules["triton"]
+
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise journal.UnsupportedError(
+            f"Running gfx950 kernels here takes Triton {TRITON_RELEASE}, and this is {triton.__version__}. "
+            f"Install it with `pip install 'triton=={TRITON_RELEASE}.*'`, beside a torch that accepts it."
+        )
+
+    for launcher in (triton.JITFunction, triton.runtime.Autotuner):
+        patching.replace(launcher, "run", refuse)
+
+
+def compile_launches(call: Callable[[], object]) -> list[KernelBuild]:
+    """Compile for gfx950 each kernel that `call` launches, and run none. It needs no GPU and no `install`."""
+    from harness.portable.gfx950 import builds, driver
+
+    made = journal.current().builds
+    known = len(made)
+    with patching.temporarily():
+        driver.install()
+        builds.install(launch=False)
+        call()
+    new, made[known:] = made[known:], []
+    return new
