@@ -63,6 +63,11 @@ def dispatch_diff(old: Dispatch, new: Dispatch) -> DispatchDiff:
     return {key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}
 
 
+def portable_clash(old: ShapeResult, new: ShapeResult) -> bool:
+    """Whether portable aiter stood in for two different dispatches, whose real costs it knows nothing of."""
+    return old.portable and new.portable and bool(old.dispatch and new.dispatch) and old.dispatch != new.dispatch
+
+
 def kernel_moves(old: ShapeResult, new: ShapeResult) -> list[KernelMove]:
     if not (old.kernels and new.kernels):
         return []

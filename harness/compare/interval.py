@@ -7,9 +7,9 @@ Verdict = Literal["faster", "slower", "same", "inconclusive", "not-comparable"]
 
 FALSE_ALARMS = 0.01  # per comparison: over every shape, the overall ratio and every look
 
-# Pairs of processes -> that look's share of FALSE_ALARMS. Most goes to 12, which settles 5% differences, and to 36,
-# which finds 2% on one shape. The shares leave 2% for a stop after the last look.
-_SHARES = {6: 0.10, 12: 0.32, 18: 0.10, 24: 0.10, 36: 0.24, 48: 0.05, 72: 0.03, 96: 0.02, 144: 0.01, 192: 0.01}
+# Pairs of processes -> that look's share of FALSE_ALARMS. A small share costs most where pairs are few, so the first
+# two looks get most. The shares leave 1% for a stop after the last look.
+_SHARES = {6: 0.44, 12: 0.26, 18: 0.06, 24: 0.06, 36: 0.10, 48: 0.03, 72: 0.01, 96: 0.01, 144: 0.01, 192: 0.01}
 LOOKS = tuple(_SHARES)
 
 

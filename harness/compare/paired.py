@@ -1,47 +1,80 @@
 """Versions that took turns in one session: whatever slowed a round slowed both sides, and cancels."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
-from harness.compare.estimate import geomean, locations, mean, variance
+from harness.compare.estimate import geomean, locations, mean
 from harness.compare.interval import LOOKS, Interval, alpha_at
 from harness.store.record import ShapeResult
 
-Rounds = dict[int, tuple[float, float]]  # round -> old and new time
-
+LEAST_PAIRS = 4  # fewer say less about the noise than what is known of separate runs
 # A coarse clock can give a few pairs the very same ratio. That is no evidence of zero noise.
 _LEAST_SPREAD = 0.001
+_BORROWED_FREEDOM = 11
+# One round in this many is dropped at each end. That costs degrees of freedom, which a CPU's stalls are worth sooner.
+_TRIM_GPU, _TRIM_CPU = 16, 8
 
 
-def rounds(old: ShapeResult, new: ShapeResult) -> Rounds:
+class Pairs:
+    """One shape's rounds, without those of the most extreme ratios, so that one disturbed process hides nothing.
+
+    The error of a trimmed mean comes from the winsorized values (Tukey and McLaughlin's t test).
+    """
+
+    def __init__(self, times: dict[int, tuple[float, float]], trim: int) -> None:
+        logs = {round_: math.log(new / old) for round_, (old, new) in times.items()}
+        self.count, cut = len(logs), len(logs) // trim
+        kept = sorted(logs, key=lambda round_: logs[round_])[cut : self.count - cut]
+        self.freedom = len(kept) - 1
+        self.old_us, self.new_us = (geomean(times[round_][side] for round_ in kept) for side in (0, 1))
+        clamped = {round_: min(max(log, logs[kept[0]]), logs[kept[-1]]) for round_, log in logs.items()}
+        centre, scale = mean(list(clamped.values())), math.sqrt(len(kept) * self.freedom)
+        self.errors = {round_: (log - centre) / scale for round_, log in clamped.items()}  # each round's part
+        self.variance = max(math.fsum(error**2 for error in self.errors.values()), _LEAST_SPREAD**2 / self.count)
+
+
+def pair_up(old: ShapeResult, new: ShapeResult, on_cpu: bool) -> Pairs | None:
     before, after = locations(old.processes), locations(new.processes)
-    return {round_: (us, after[round_]) for round_, us in before.items() if round_ in after}
+    times = {round_: (us, after[round_]) for round_, us in before.items() if round_ in after}
+    return Pairs(times, _TRIM_CPU if on_cpu else _TRIM_GPU) if len(times) >= LEAST_PAIRS else None
 
 
-def combine(shapes: Sequence[Rounds]) -> Rounds:
-    """Each round's geometric means. One process times every shape, so shapes are not independent, but rounds are."""
-    complete = sorted(set.intersection(*map(set, shapes)))
-    return {round_: times([shape[round_] for shape in shapes]) for round_ in complete}
+def interval(shapes: Sequence[Pairs], questions: int) -> Interval:
+    """For the geometric mean of `shapes`, which may have had different numbers of rounds.
+
+    One process times every shape, so shapes are not independent. Rounds are, so errors are added up by round.
+    """
+    by_round: dict[int, float] = defaultdict(float)
+    by_freedom: dict[int, float] = defaultdict(float)
+    for shape in shapes:
+        by_freedom[shape.freedom] += shape.variance
+        for round_, error in shape.errors.items():
+            by_round[round_] += error / len(shapes)
+    count = max(shape.count for shape in shapes)
+    error = max(math.hypot(*by_round.values()), _LEAST_SPREAD / math.sqrt(count))
+    satterthwaite = sum(by_freedom.values()) ** 2 / sum(part**2 / freedom for freedom, part in by_freedom.items())
+    centre = mean([math.log(shape.new_us / shape.old_us) for shape in shapes])
+    return Interval(centre, error, min(satterthwaite, max(by_freedom)), alpha_at(count) / questions)
 
 
-def times(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    return geomean(old for old, _ in pairs), geomean(new for _, new in pairs)
+def shape_interval(shape: Pairs, every_shape: Sequence[Pairs], questions: int) -> Interval:
+    """At the first look a shape has too few pairs to know its own noise, so it leans on the others.
+
+    It is taken to be at least as noisy as their average, and gets more degrees of freedom in return. That flatters
+    a shape much noisier than the rest, which is paid for by using only half of the look's share.
+    """
+    own = interval([shape], questions)
+    if shape.count != LOOKS[0] or len(every_shape) < 3:
+        return own
+    average = mean([other.variance * other.count for other in every_shape]) / shape.count
+    return Interval(own.centre, math.sqrt(max(shape.variance, average)), _BORROWED_FREEDOM, own.alpha / 2)
 
 
-def interval(pairs: Rounds, questions: int) -> Interval:
-    logs = [math.log(new / old) for old, new in pairs.values()]
-    return _interval(mean(logs), max(math.sqrt(variance(logs)), _LEAST_SPREAD), len(logs), questions)
-
-
-def _interval(centre: float, spread: float, pairs: int, questions: int) -> Interval:
-    return Interval(centre, spread / math.sqrt(pairs), pairs - 1, alpha_at(pairs) / questions)
-
-
-def remedy(found: Interval, threshold: float, questions: int) -> str:
+def remedy(found: Interval, pairs: int, threshold: float, questions: int) -> str:
     """What would settle an inconclusive interval, if its estimate and spread hold."""
-    pairs = round(found.freedom) + 1
-    spread = found.error * math.sqrt(pairs)
-    for look in LOOKS:
-        if look > pairs and _interval(found.centre, spread, look, questions).verdict(threshold) != "inconclusive":
+    for look in (look for look in LOOKS if look > pairs):
+        error, freedom = found.error * math.sqrt(pairs / look), look - 1 - 2 * (look // _TRIM_GPU)
+        if Interval(found.centre, error, freedom, alpha_at(look) / questions).verdict(threshold) != "inconclusive":
             return f"about {look} pairs of processes should settle it ({math.ceil(look / pairs)} times the --budget)"
     return f"even {LOOKS[-1]} pairs of processes would not settle it at this noise"

@@ -67,6 +67,11 @@ class Comparison(Finding, kw_only=True):
         return all(finding.verdict != "inconclusive" for finding in (self, *self.shapes))
 
     @property
+    def unsettled(self) -> list[Shape]:
+        """The shapes worth more processes. While the score is open, that is all of them."""
+        return [row.shape for row in self.shapes if "inconclusive" in (self.verdict, row.verdict)]
+
+    @property
     def exit_code(self) -> int:
         if self.verdict == "slower" or self.new.status not in ("pass", "unsupported"):
             return 1

@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 
 from harness.compare import causes, paired, unpaired
+from harness.compare.estimate import geomean
 from harness.compare.interval import Interval, questions
 from harness.compare.result import Comparison, Finding, ShapeComparison, Side
+from harness.compare.standings import key
 from harness.errors import UsageError
 from harness.store.record import Run
 from harness.tasks import Shape
@@ -61,7 +63,7 @@ def _rows(old: Run, new: Run, history: Sequence[Run]) -> list[ShapeComparison]:
             row.dispatch_diff = causes.dispatch_diff(was, now)
             if new.origin == "imported" and not row.dispatch_diff and before.us and after.us:
                 row.unexplained = abs(math.log(after.us / before.us)) > _VISIBLE_MOVE
-        if before.portable and after.portable and row.dispatch_diff:
+        if causes.portable_clash(before, after):
             row.reason = _PORTABLE
         elif not (before.us and after.us):
             row.reason = "not timed on both sides"
@@ -88,8 +90,7 @@ def _decide(comparison: Comparison, old: Run, new: Run, history: Sequence[Run]) 
         comparison.reason = f"on {' and '.join(blocked)}, {_PORTABLE}"
     else:
         judge.fill(comparison, shapes)
-    comparison.pairs = len(judge.rounds(shapes))
-    comparison.paired = comparison.pairs > 1
+    comparison.paired = any(finding.pairs for finding in (comparison, *timed))
 
 
 class _Judge:
@@ -98,23 +99,18 @@ class _Judge:
     def __init__(self, old: Run, new: Run, threshold: float, questions: int, history: Sequence[Run]) -> None:
         self.old, self.new, self.threshold, self.questions = old, new, threshold, questions
         self.noise = unpaired.Noise(new, history)
-        together = new.session is not None and old.session == new.session
-        self._rounds = [
-            (after.shape, paired.rounds(before, after))
+        self.together = new.session is not None and old.session == new.session and old.id != new.id
+        on_cpu = new.environment.kind == "cpu"
+        self.pairs = {
+            key(after.shape): pairs
             for after in new.shapes
-            if together and (before := old.result(after.shape))
-        ]
-
-    def rounds(self, shapes: Sequence[Shape]) -> paired.Rounds:
-        chosen = [rounds for shape, rounds in self._rounds if shape in shapes]
-        return paired.combine(chosen) if chosen else {}
+            if self.together and (before := old.result(after.shape))
+            if (pairs := paired.pair_up(before, after, on_cpu))
+        }
 
     def fill(self, finding: Finding, shapes: Sequence[Shape]) -> None:
-        rounds = self.rounds(shapes)
-        if len(rounds) > 1:
-            finding.pairs = len(rounds)
-            finding.old_us, finding.new_us = paired.times(list(rounds.values()))
-            found = paired.interval(rounds, self.questions)
+        if all(key(shape) in self.pairs for shape in shapes):
+            found = self._paired(finding, [self.pairs[key(shape)] for shape in shapes])
         else:
             assert finding.old_us and finding.new_us
             ratio = finding.new_us / finding.old_us
@@ -122,13 +118,21 @@ class _Judge:
         finding.ratio, finding.low, finding.high = found.ratios()
         finding.confidence, finding.verdict = 1 - found.alpha, found.verdict(self.threshold)
         if finding.verdict == "inconclusive":
-            finding.reason = self._advice(found, len(rounds))
+            finding.reason = self._advice(found, finding.pairs)
+
+    def _paired(self, finding: Finding, shapes: Sequence[paired.Pairs]) -> Interval:
+        finding.pairs = max(shape.count for shape in shapes)
+        finding.old_us = geomean(shape.old_us for shape in shapes)
+        finding.new_us = geomean(shape.new_us for shape in shapes)
+        if len(shapes) == 1:
+            return paired.shape_interval(shapes[0], list(self.pairs.values()), self.questions)
+        return paired.interval(shapes, self.questions)
 
     def _advice(self, found: Interval, pairs: int) -> str:
-        if pairs > 1:
-            advice = paired.remedy(found, self.threshold, self.questions)
-        elif pairs == 1:
-            advice = "one pair of processes shows nothing of the noise; raise --budget"
+        if pairs:
+            advice = paired.remedy(found, pairs, self.threshold, self.questions)
+        elif self.together:
+            advice = f"fewer than {paired.LEAST_PAIRS} pairs of processes ran; compare the files with a larger --budget"
         else:
             advice = f"within the noise between separate runs; {unpaired.remedy(self.new)}"
         bound = abs(found.centre) + found.reach

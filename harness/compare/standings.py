@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from harness.compare.causes import portable_clash
 from harness.compare.estimate import geomean
 from harness.compare.unpaired import Conditions, conditions, identity
 from harness.store.record import Run, ShapeResult
@@ -48,13 +49,13 @@ class Entry:
         return geomean(times) if times and len(times) == len(shapes) else None
 
     def ratio_to(self, other: "Entry | None") -> float | None:
-        """None where portable aiter stood in for two different dispatches, since that ratio means nothing."""
+        """None where either has no score, or the two are not comparable."""
         if not (other and other.score and self.score):
             return None
-        for shape, mine in self.results.items():
-            theirs = other.results.get(shape)
-            if theirs and mine.portable and theirs.portable and mine.dispatch != theirs.dispatch:
-                return None
+        if any(
+            portable_clash(other.results[shape], self.results[shape]) for shape in other.results.keys() & self.results
+        ):
+            return None
         return self.score / other.score
 
 

@@ -48,7 +48,8 @@ def headline(comparison: Comparison) -> str:
     old, new = names(comparison)
     if comparison.ratio is None:
         return text.sentence(comparison.reason or "")
-    size = f"{text.change(comparison.ratio)} in time (interval {text.interval(comparison)})"
+    amount = text.change(comparison.ratio)
+    size = f"{amount} {'in' if amount.endswith('%') else 'the'} time (interval {text.interval(comparison)})"
     if comparison.verdict == "same":
         return f"{new} is within {100 * comparison.threshold:g}% of {old}: {size}."
     if comparison.verdict == "inconclusive":
@@ -97,6 +98,7 @@ def _setting(value: Setting) -> str:
 
 
 def kernels(comparison: Comparison) -> Table:
+    """The kernels that moved most, on the shapes that may have changed."""
     label = BOARDS[comparison.task].label
     rows = [
         [
@@ -107,6 +109,7 @@ def kernels(comparison: Comparison) -> Table:
             text.shorten(move.name, 80),
         ]
         for row in comparison.shapes
+        if row.verdict != "same"
         for move in row.kernels[:_KERNELS_PER_SHAPE]
     ]
     return table(["Shape", *(f"{name} µs" for name in names(comparison)), "Move µs", "Kernel"], rows)

@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal, NamedTuple
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -32,7 +33,18 @@ _STYLE = {
     "legend.frameon": False,
     "text.parse_math": False,  # a version may be called $x$
 }
-_MOST_NAMES = 16
+_MOST_NAMES = 12
+
+
+class _Mark(NamedTuple):
+    label: str
+    marker: str
+    fill: Literal["full", "none"] = "full"
+
+
+_VERSION = _Mark("version", "o")
+_PORTABLE = _Mark("through portable aiter", "o", "none")
+_OFF_THE_SCALE = _Mark("off the scale", "^")
 
 
 @contextmanager
@@ -55,7 +67,7 @@ def _log_ticks(axis: Axis, low: float, high: float, label: Callable[[float], str
         ticks = [tick + offset for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low - offset, high - offset)]
         axis.set_major_locator(FixedLocator([tick for tick in ticks if tick > 0]))
     else:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 500 else (1,)))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 120 else (1,)))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: label(value)))
 
@@ -68,24 +80,29 @@ def history(standings: Standings) -> bytes:
     entries = standings.history
     scores = [entry.score or 0 for entry in entries]
     few = len(entries) <= _MOST_NAMES
-    with _canvas(3.8, png := io.BytesIO()) as axes:
-        best_so_far = list(itertools.accumulate(scores, min))
-        axes.plot(best_so_far, drawstyle="steps-post", color=ORANGE, linewidth=1.5, label="best so far")
-        for portable, label in ((False, "version"), (True, "through portable aiter")):
-            if places := [place for place, entry in enumerate(entries) if entry.portable == portable]:
-                style = {"color": BLUE, "markersize": 7 if few else 3, "fillstyle": "none" if portable else "full"}
-                axes.plot(places, [scores[place] for place in places], "o", label=label, **style)  # type: ignore[arg-type]
-        for place in range(len(entries)) if few else ():
-            note = text.micros(scores[place])
-            axes.annotate(note, (place, scores[place]), (0, 7), textcoords="offset points", ha="center", fontsize=9)
+    # A few failed experiments must not flatten the progress of hundreds.
+    ceiling = max(scores) if few else max(scores[0], sorted(scores)[len(scores) * 9 // 10])
+    pad = max(1.02, (ceiling / min(scores)) ** 0.12)
+    low, high = min(scores) / pad, ceiling * pad
+    kinds: dict[_Mark, list[int]] = {}
+    for place, entry in enumerate(entries):
+        kind = _OFF_THE_SCALE if scores[place] > high else _PORTABLE if entry.portable else _VERSION
+        kinds.setdefault(kind, []).append(place)
 
-        pad = max(1.02, (max(scores) / min(scores)) ** 0.12)
-        low, high = min(scores) / pad, max(scores) * pad
-        axes.set(
-            yscale="log", ylim=(low, high), ylabel="geometric mean, µs", title="Score by version (lower is faster)"
-        )
+    with _canvas(3.8, png := io.BytesIO()) as axes:
+        for (label, marker, fill), places in kinds.items():
+            heights = [min(scores[place], high) for place in places]
+            size = 7 if few else 3.5
+            axes.plot(places, heights, marker, color=BLUE, ms=size, fillstyle=fill, clip_on=False, label=label)
+        best_so_far = list(itertools.accumulate(scores, min))
+        axes.plot(best_so_far, drawstyle="steps-post", color=ORANGE, zorder=1 if few else 3, label="best so far")
+        for place, score in enumerate(scores if few else ()):
+            axes.annotate(text.micros(score), (place, score), (4, 5), textcoords="offset points", fontsize=9)
+
+        axes.set(yscale="log", ylim=(low, high), ylabel="geometric mean, µs")
+        axes.set_title("Score by version (lower is faster)", pad=10)
         _log_ticks(axes.yaxis, low, high, lambda us: f"{us:,.10g}")
-        named = sorted({round(step * (len(entries) - 1) / (_MOST_NAMES - 1)) for step in range(_MOST_NAMES)})
+        named = range(len(entries)) if few else [round(step * (len(entries) - 1) / 10) for step in range(11)]
         names = [_label(entries[place].name) for place in named]
         crowded = len(names) * max(map(len, names)) > 70
         axes.set_xticks(named, names, rotation=30 * crowded, ha="right" if crowded else "center")
@@ -120,8 +137,12 @@ def ratios(comparison: Comparison) -> bytes:
         axes.get_yticklabels()[-1].set_fontweight("bold")
         axes.set(xscale="log", xlim=(low, high), ylim=(len(rows) - 0.5, -0.5), title=f"{new} against {old}")
         axes.set_xlabel(f"time, new / old (left is faster; the band is ±{100 * comparison.threshold:g}%)")
-        narrow = high / low < 4 and low > 0.25 and high < 2.5
-        _log_ticks(axes.xaxis, low, high, lambda r: f"{round(100 * r - 100, 2):+zg}%" if narrow else f"{r:g}×", narrow)
+        if low > 0.5 and high < 2:
+            _log_ticks(
+                axes.xaxis, low, high, lambda ratio: f"{round(100 * ratio - 100, 2):+zg}%".replace("+0%", "0"), 1
+            )
+        else:
+            _log_ticks(axes.xaxis, low, high, lambda ratio: f"{ratio:,g}×")
         axes.grid(axis="x")
     return png.getvalue()
 

@@ -25,6 +25,10 @@ def _ratio(entry: Entry, other: Entry | None, as_factor: bool = False) -> str:
     return "n/c" if ratio is None else text.times(ratio) if as_factor else text.change(ratio)
 
 
+def _against_baseline(standings: Standings, entry: Entry) -> str:
+    return _ratio(entry, standings.baseline, as_factor=True) if len(standings.history) > 1 else ""
+
+
 def leaderboard(standings: Standings, entries: Iterable[Entry]) -> Table:
     places = {entry: place for place, entry in enumerate(standings.ranking, 1)}
     rows = [
@@ -34,7 +38,7 @@ def leaderboard(standings: Standings, entries: Iterable[Entry]) -> Table:
             _score(standings, entry),
             _ratio(entry, standings.previous.get(entry)),
             "" if entry is standings.best else _ratio(entry, standings.best),
-            _ratio(entry, standings.baseline, as_factor=True),
+            _against_baseline(standings, entry),
             _why_no_score(standings, entry),
             str(len(entry.runs)),
             entry.runs[-1].created[:10],
@@ -75,7 +79,7 @@ def shape_times(standings: Standings, entries: Iterable[Entry]) -> Table:
             name(entry),
             *(_time(standings, entry, shape) for shape in standings.shapes),
             _score(standings, entry),
-            _ratio(entry, standings.baseline, as_factor=True) if len(standings.history) > 1 else "",
+            _against_baseline(standings, entry),
             "" if entry.status == "pass" else entry.status,
         ]
         for entry in entries
@@ -108,8 +112,9 @@ def footnotes(standings: Standings) -> list[str]:
         notes.append(f"These are not leaderboard scores: the geometric mean covers only {shapes}.")
     if standings.baseline and len(standings.history) > 1:
         notes.append(f"The baseline is {name(standings.baseline)}. Lower is faster.")
-    if any(entry.portable for entry in standings.entries):
-        notes.append(f"{text.PORTABLE_NOTE} Two such versions that dispatch differently are not comparable (n/c).")
+    if portable := sum(entry.portable for entry in standings.entries):
+        clash = " Two such versions that dispatch differently are not comparable (n/c)."
+        notes.append(text.PORTABLE_NOTE + clash * (portable > 1))
     return notes
 
 
@@ -123,7 +128,7 @@ def details(standings: Standings, entry: Entry) -> Table:
             text.micros(result.host_us),
             text.micros(result.first_call_us and result.first_call_us / 1000),
             text.micros(result.floor_us),
-            f"{result.floor_us / result.us:.1%}" if result.floor_us and result.us else "",
+            f"{100 * result.floor_us / result.us:.3g}%" if result.floor_us and result.us else "",
             result.recipe or "",
         ]
         for shape, result in entry.results.items()
