@@ -5,6 +5,7 @@ import sys
 import typer
 
 from harness.cli.history import history
+from harness.cli.importing import import_
 from harness.cli.lint import lint
 from harness.cli.report import report
 from harness.errors import UsageError
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(history)
 app.command()(report)
+app.command("import")(import_)
 app.command()(lint)
 
 

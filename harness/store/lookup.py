@@ -60,12 +60,17 @@ def pick_pair(
         *((sessions[run.session], run) for run in news if run.session in sessions),
     ]
 
+    last_pass = {run.environment.device: run.created for run in news if run.status == "pass"}
+
     def merit(pair: tuple[Run, Run]) -> tuple[object, ...]:
         a, b = pair
         common = len(_tried(a) & _tried(b))
         alike = (a.task == b.task, a.environment.device == b.environment.device, a.mode == b.mode != "test")
         decides = common > 0 or bool(a.geomean_us and b.geomean_us) or b.status not in ("pass", "unsupported")
+        # A version that passes in benchmark mode and then fails its ranked run must not be compared as if it passed.
+        fails = b.status in ("wrong", "rejected", "crashed") and b.created >= last_pass.get(b.environment.device, "")
         return (
+            fails and alike[0] and alike[1] and a.status == "pass",
             all(alike) and decides and a is not b,
             alike[0],
             "test" not in (a.mode, b.mode),

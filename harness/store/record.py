@@ -116,7 +116,10 @@ class Run(msgspec.Struct, kw_only=True, omit_defaults=True):
     geomean_us: float | None = None  # over `shapes`; None unless every one of them passed and was timed
     shapes: list[ShapeResult] = []
     checks: list[ShapeResult] = []  # the official test shapes, which are never timed
-    session: str | None = None  # runs that share one were interleaved, so they compare in pairs
+    # Measured runs that share one were interleaved, so they compare in pairs. Imported ones are the same result.
+    session: str | None = None
+    submission: int | None = None  # the leaderboard's id
+    secret_us: float | None = None  # the leaderboard's score with its secret seed
     seed: int | None = None
     empty_interval_us: float | None = None  # what the device clock reads around nothing
     notes: list[str] = []

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.store.record import Version
+from harness.submissions.origin import SourceFile
 
 
 def content_hash(source: bytes) -> str:
@@ -20,6 +21,11 @@ def source_text(source: bytes) -> str:
 def source_lines(source: bytes) -> list[str]:
     """Numbered as Python numbers them; str.splitlines would also break at a form feed."""
     return re.split(r"\r\n?|\n", source_text(source))
+
+
+def version_of(file: SourceFile, name: str) -> Version:
+    path = str(file._replace(path=Path(os.path.relpath(file.path))))
+    return Version(name=name, sha256=content_hash(file.source), path=path, source=source_text(file.source))
 
 
 @dataclass(frozen=True)
@@ -37,5 +43,4 @@ class Candidate:
 
     @property
     def version(self) -> Version:
-        path = os.path.relpath(self.path) + (f"@{self.revision}" if self.revision else "")
-        return Version(name=self.name, sha256=self.sha256, path=path, source=source_text(self.source))
+        return version_of(SourceFile(self.path, self.source, self.revision), self.name)

@@ -137,5 +137,4 @@ def _named(found: Sequence[tuple[SourceFile, str]]) -> list[Candidate]:
 
 
 def _parts(file: SourceFile) -> tuple[str, ...]:
-    name = file.path.name.removesuffix(".py") + (f"@{file.revision}" if file.revision else "")
-    return (*file.path.parent.resolve().parts[1:], name)
+    return (*file.path.parent.resolve().parts[1:], file.name)

@@ -16,13 +16,14 @@ _SUFFIXES = (".py", ".cu", ".cuh", ".cpp")
 _GPU = "MI355X"
 _FORBIDDEN = re.compile(r"\w{0,30}?stream\w{0,30}", re.IGNORECASE)
 _MOST_OF_A_RULE = 50
+Severity = Literal["error", "warning"]  # an error is refused by the leaderboard, or cannot run there
 
 
 class Finding(NamedTuple):
     line: int | None  # None if it is about the whole file
     rule: str
     message: str
-    severity: Literal["error", "warning"] = "error"  # an error is refused by the leaderboard, or cannot run there
+    severity: Severity = "error"
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.message}" if self.line else self.message
@@ -70,8 +71,10 @@ def _python(file: SourceFile) -> Iterator[Finding]:
         python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
         yield Finding(error.lineno or None, "syntax", f"{python} cannot parse this: {error.msg}")
         return
-    if not binds_entry(file.source):
-        yield Finding(None, "entry", f"nothing defines {ENTRY}, which the evaluator imports")
+    if not binds_entry(file.source) and not re.search(rb"import \*", file.source):
+        # A file that has the name at all may bind it in a way that only running would show.
+        severity: Severity = "warning" if ENTRY.encode() in file.source else "error"
+        yield Finding(None, "entry", f"found no definition of {ENTRY}, which the evaluator imports", severity)
 
 
 def _forbidden(lines: list[str]) -> Iterator[Finding]:

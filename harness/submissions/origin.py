@@ -15,6 +15,10 @@ class SourceFile(NamedTuple):
     source: bytes
     revision: str | None = None
 
+    @property
+    def name(self) -> str:
+        return self.path.name.removesuffix(".py") + (f"@{self.revision}" if self.revision else "")
+
     def __str__(self) -> str:
         return f"{self.path}@{self.revision}" if self.revision else str(self.path)
 

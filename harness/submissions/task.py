@@ -20,6 +20,11 @@ class OtherLeaderboard(UsageError):
     """The file is for a leaderboard that is none of ours."""
 
 
+def other_leaderboard(subject: str, leaderboard: str) -> OtherLeaderboard:
+    ours = " and ".join(board.leaderboard for board in BOARDS.values())
+    return OtherLeaderboard(f"{subject} is for the leaderboard {leaderboard!r}; only {ours} are supported")
+
+
 def task_named(name: str) -> str | None:
     """The task called `name`, by itself or by its leaderboard: moe, amd-moe-mxfp4 or moe_mxfp4."""
     name = name.casefold().replace("_", "-")
@@ -43,8 +48,7 @@ def detect_task(file: SourceFile) -> str | None:
     if leaderboard is not None:
         if task := task_named(leaderboard):
             return task
-        ours = " and ".join(board.leaderboard for board in BOARDS.values())
-        raise OtherLeaderboard(f"{file} is for the leaderboard {leaderboard!r}; only {ours} are supported")
+        raise other_leaderboard(str(file), leaderboard)
     return task_named(file.path.resolve().parent.name) or task_by_content(file) or task_by_folder(file.path)
 
 
