@@ -72,3 +72,4 @@ def _show(group: "Standings", last: int) -> None:
     if group.like_the_leaderboard:
         for table in tables.published(group):
             show_table(table)
+        show_lines([tables.PUBLISHED_NOTE])

@@ -13,6 +13,8 @@ def obstacle(old: Run, new: Run) -> str | None:
         if run.status != "pass":
             cause = f": {gist(run.message)}" if run.message else ""
             return f"{run.version.name} has status {run.status}, so it has no speed{cause}"
+    if old.id == new.id:
+        return f"{new.version.name} has only the one run, and a run says nothing against itself"
     for what, before, after in (
         ("tasks", old.task, new.task),
         ("devices", old.environment.device, new.environment.device),

@@ -99,7 +99,7 @@ class _Judge:
     def __init__(self, old: Run, new: Run, threshold: float, questions: int, history: Sequence[Run]) -> None:
         self.old, self.new, self.threshold, self.questions = old, new, threshold, questions
         self.noise = unpaired.Noise(new, history)
-        self.together = new.session is not None and old.session == new.session and old.id != new.id
+        self.together = new.origin == "measured" and new.session is not None and old.session == new.session
         on_cpu = new.environment.kind == "cpu"
         self.pairs = {
             key(after.shape): pairs

@@ -1,5 +1,6 @@
 """Many runs in, one line per version out: its times, its score, and whether it may be ranked at all."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -112,7 +113,10 @@ class Standings:
         timed = {
             shape: [Winner(entry, us) for entry in self.entries if (us := entry.us(shape))] for shape in self.shapes
         }
-        return {shape: min(rivals, key=lambda rival: rival.us) for shape, rivals in timed.items()}
+        return {
+            shape: min(rivals, key=lambda rival: (rival.us, rival.entry.score or math.inf))
+            for shape, rivals in timed.items()
+        }
 
     @property
     def dispatched_score(self) -> float | None:
@@ -150,19 +154,21 @@ def _entries(runs: Sequence[Run], checks: dict[tuple[str, str, str], list[Run]])
 
     # Numbered names (v9, v10) go by their numbers. Otherwise only the date says which came first.
     families: dict[str, int] = {}
-    for entry in entries:
-        families.setdefault(_family(entry.name), len(families))
-    entries.sort(key=lambda entry: (families[_family(entry.name)], natural_key(entry.name)))
+
+    def place(entry: Entry) -> tuple[int, object]:
+        name = entry.name.casefold()
+        if entry.runs[0].origin == "imported":  # the lb_ of lb_v224 is a mode, not another line of work
+            name = re.sub(r"^.*?(?<![a-z])(?=v[0-9])", "", name, count=1)
+        family = re.split(r"[0-9]", name, maxsplit=1)[0]
+        return families.setdefault(family, len(families)), natural_key(name)
+
+    entries.sort(key=place)
 
     uses = Counter(entry.name for entry in entries)
     for entry in entries:
         if uses[entry.name] > 1 and (sha256 := entry.runs[0].version.sha256):
             entry.name += f" ({sha256[:SHORT_HASH]})"
     return entries
-
-
-def _family(name: str) -> str:
-    return re.split(r"[0-9]", name.casefold(), maxsplit=1)[0]
 
 
 def _entry(runs: list[Run], checks: list[Run]) -> Entry:

@@ -11,8 +11,8 @@ from harness.report import markdown, text
 from harness.store.files import slug
 from harness.store.record import Run
 
-_MOST_SOURCE_LINES = 10_000  # difflib's cost grows with the square of this
-_MOST_DIFF_LINES = 300
+_MOST_SOURCE_LINES = 5_000  # difflib's cost grows with the square of this
+_MOST_DIFF_LINES = 250
 _DIFF_WIDTH = 140
 
 

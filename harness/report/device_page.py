@@ -6,12 +6,14 @@ from pathlib import Path
 
 from harness.compare import compare_runs
 from harness.compare.standings import Entry, Standings, key, standings
+from harness.compare.unpaired import identity
 from harness.report import export, markdown, text
 from harness.report import version_tables as tables
 from harness.report.comparison_page import summary
 from harness.report.table import Table
 from harness.store.files import slug
 from harness.store.record import Run
+from harness.submissions.names import listing
 
 _SHOWN = 15
 _FOLDED = 500  # GitHub stops rendering long pages
@@ -42,8 +44,12 @@ def _write(page: Path, runs: Sequence[Run]) -> Path:
         if any(entry.results or entry.score for entry in group.entries):
             blocks += _section(group, runs, page)
     blocks += _mode_gaps(groups)
-    if (failures := tables.failures([entry for group in groups for entry in group.entries])).rows:
+    entries = [entry for group in groups for entry in group.entries]
+    if (failures := tables.failures(entries)).rows:
         blocks += ["## Not passing", *_long(failures)]
+    known = {identity(entry.runs[0]) for entry in entries if entry.failure or entry.results or entry.score}
+    if untimed := dict.fromkeys(tables.name(entry) for entry in entries if identity(entry.runs[0]) not in known):
+        blocks += ["## Passing, without times", markdown.literal(f"Versions: {listing(untimed, _SHOWN)}.")]
     markdown.save(page.with_suffix(".csv"), export.as_csv(groups).encode())
     return markdown.save(page, markdown.document(blocks))
 
@@ -72,9 +78,9 @@ def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]
     entries = group.ranking + [entry for entry in group.entries if entry.results and not entry.score]
     yield f"## {text.protocol(shared).capitalize()}"
     yield from _long(tables.leaderboard(group, entries))
-    caution = "Changes in this table are not tested against noise; mxbench compare gives a verdict."
-    yield markdown.bullets(tables.footnotes(group) + [caution] * (len(group.history) > 1) + _software(entries))
+    yield markdown.bullets(tables.footnotes(group) + _software(entries))
     if len(group.history) > 1:
+        yield "The changes in this table are not tested against noise. `mxbench compare OLD NEW` gives a verdict."
         yield image("history", "Each version's score, and the best so far", plots.history(group))
 
     if group.shapes:
@@ -100,10 +106,7 @@ def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]
     if group.like_the_leaderboard:
         yield "### For scale"
         yield from map(markdown.render, tables.published(group))
-        yield (
-            "The task does not say how its aiter times were measured. The final standings are ranked scores, "
-            "as competitors recorded them; entries may have been disqualified since."
-        )
+        yield tables.PUBLISHED_NOTE
 
 
 def _software(entries: Sequence[Entry]) -> list[str]:

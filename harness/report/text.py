@@ -32,7 +32,7 @@ def micros(us: float | None, portable: bool = False) -> str:
     """At least four significant digits."""
     if not us or not 0 < us < math.inf:
         return ""
-    decimals = min(3, max(0, 3 - math.floor(math.log10(us))))
+    decimals = min(3, max(0, 3 - math.floor(math.log10(float(f"{us:.4g}")))))
     return f"{us:,.{decimals}f}{PORTABLE if portable else ''}"
 
 

@@ -12,6 +12,10 @@ from harness.store.record import Run
 
 _NAME_WIDTH = 60
 _MESSAGE_WIDTH = 240
+PUBLISHED_NOTE = (
+    "The task does not say how its aiter times were measured. "
+    "Final places are as competitors recorded them, and some of the leading scores may not be valid."
+)
 
 
 def name(entry: Entry) -> str:
@@ -55,8 +59,10 @@ def leaderboard(standings: Standings, entries: Iterable[Entry]) -> Table:
 def _why_no_score(standings: Standings, entry: Entry) -> str:
     if entry.score:
         return ""
-    if entry.failure or not standings.scored:
+    if entry.failure or standings.conditions.mode == "test":
         return entry.status
+    if not entry.results:
+        return "no times"
     return f"{sum(shape in entry.results for shape in standings.scored)} of {len(standings.scored)} shapes"
 
 
@@ -98,10 +104,14 @@ def dispatching(standings: Standings) -> str:
         return f"No mix of versions beats {name(best)}, so dispatching each shape to its best version gains nothing."
     winners = {shape: standings.winners[shape].entry for shape in standings.scored}
     portable = any(entry.results[shape].portable for shape, entry in winners.items())
-    choices = ", ".join(f"{name(entry)} on {text.column(standings.board, shape)}" for shape, entry in winners.items())
+    won: dict[Entry, list[Key]] = {}
+    for shape, entry in winners.items():
+        won.setdefault(entry, []).append(shape)
+    choices = (f"{name(entry)} on {', '.join(text.columns(standings.board, shapes))}" for entry, shapes in won.items())
     return (
         f"Dispatching each shape to its best version would score {text.micros(score, portable)} µs, "
-        f"{text.change(score / best.score)} against {name(best)}: {choices}. Some of that gain may be lucky runs."
+        f"{text.change(score / best.score)} against {name(best)}, though lucky runs may be part of that gain: "
+        f"{'; '.join(choices)}."
     )
 
 
@@ -134,7 +144,7 @@ def details(standings: Standings, entry: Entry) -> Table:
         for shape, result in entry.results.items()
     ]
     header = ["µs", "Mean µs", "Host µs", "First call ms", "Floor µs", "Share of floor", "Recipe"]
-    return table([text.legend(standings.board), *header], rows)
+    return table(["Shape", *header], rows)
 
 
 def kernels(standings: Standings, entry: Entry) -> Table:
@@ -148,7 +158,7 @@ def kernels(standings: Standings, entry: Entry) -> Table:
         for shape, result in entry.results.items()
         for kernel in sorted(result.kernels, key=lambda kernel: -kernel.us)
     ]
-    return table([text.legend(standings.board), "µs", "Launches", "Kernel"], rows)
+    return table(["Shape", "µs", "Launches", "Kernel"], rows)
 
 
 def mode_gap(ranked: Standings, reused: Standings) -> Table:
@@ -179,7 +189,7 @@ def _cause(run: Run) -> str:
 
 
 def published(standings: Standings) -> tuple[Table, Table]:
-    """The task's aiter times and the final standings, each beside the best version here."""
+    """The task's aiter times and the final standings, each beside the best version. Only a ranked score has a place."""
     board, best = standings.board, standings.best
     assert best and best.score
     aiter = dict(zip(standings.scored, board.published_us, strict=True))
@@ -193,5 +203,5 @@ def published(standings: Standings) -> tuple[Table, Table]:
     ]
     return (
         table(["Version", *text.columns(board, aiter), "Geomean"], rows),
-        table(["Final place", *map(str, board.standings_us)], places),
+        table(["Final place", *map(str, board.standings_us)], places if standings.conditions.mode == "ranked" else []),
     )
