@@ -3,22 +3,25 @@
 import contextlib
 import dataclasses
 import inspect
+import math
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import triton.language as tl
+from triton import knobs
 from triton._C.libtriton import ir
 from triton.backends.amd.compiler import HIPOptions
 from triton.backends.nvidia.compiler import CUDABackend, CUDAOptions
 from triton.compiler import compiler
 from triton.experimental.gluon._runtime import GluonASTSource
+from triton.experimental.gluon.language import BlockedLayout
 from triton.language.semantic import TritonSemantic
 from triton.runtime.jit import JITFunction
 
 from harness.portable import journal
-from harness.portable.gfx950 import autotune, builds, driver, patching
+from harness.portable.gfx950 import autotune, builds, driver, patching, target
 from harness.portable.gfx950.isolation import CompilerError, isolated
 from harness.portable.journal import UnsupportedError
 
@@ -27,7 +30,7 @@ AMD_ASSEMBLY = re.compile(r"\b(v|s|ds|buffer|global|flat)_[a-z]\w+")
 AMD_CONSTRAINT = re.compile(r"(^|,)[=&+]*[vsa]($|,)")
 # Part of Triton's cache key, so that binaries built with and without these changes never stand in for each other.
 # Raise the number whenever the code generated here changes.
-CACHE_TAG = "-as-gfx950-1"
+CACHE_TAG = "-as-gfx950-2"
 
 
 _cautious = ContextVar("cautious", default=False)
@@ -58,10 +61,8 @@ def match_semantics() -> None:
     def cache_key(original: Callable[..., str], backend: Any) -> str:
         return original(backend) + CACHE_TAG
 
-    @patching.around(CUDABackend, "parse_options")
-    def parse_options(original: Callable[..., Any], backend: Any, options: dict[str, Any]) -> Any:
-        # NVIDIA's default cuts the fp32 operands of tl.dot to 10 bits.
-        return original(backend, {"default_dot_input_precision": HIPOptions.default_dot_input_precision, **options})
+    # NVIDIA's default cuts the fp32 operands of tl.dot to 10 bits.
+    patching.replace(type(knobs.language), "fp32_default", HIPOptions.default_dot_input_precision)
 
     @patching.around(CUDABackend, "get_module_map")
     def module_map(original: Callable[..., dict[str, Any]], backend: Any) -> dict[str, Any]:
@@ -75,8 +76,24 @@ def match_semantics() -> None:
             input = original(semantic, input, tl.int32)
         return original(semantic, input, dst_ty, *args, **kwargs)
 
+    @patching.around(GluonASTSource, "make_ir")
+    def make_ir(original: Callable[..., Any], source: Any, gpu: Any, *args: Any) -> Any:
+        with patching.temporarily():
+            if gpu.backend == "cuda":
+                patching.around(BlockedLayout, "__post_init__")(narrow_wave)
+            return original(source, gpu, *args)
+
     for access in ("load", "store"):
         patching.around(TritonSemantic, access)(without_clashing_hints)
+
+
+def narrow_wave(original: Callable[..., None], layout: Any) -> None:
+    """Fit a Gluon layout for 64 threads to a warp of 32. A layout says who holds a value, never what it is."""
+    original(layout)
+    threads = [tl.core._unwrap_if_constexpr(count) for count in layout.threads_per_warp]
+    if math.prod(threads) == target.WAVE:
+        threads[threads.index(max(threads))] //= 2
+        object.__setattr__(layout, "threads_per_warp", threads)
 
 
 def without_clashing_hints(original: Callable[..., Any], semantic: Any, *args: Any, **kwargs: Any) -> Any:
@@ -104,12 +121,12 @@ def flag_hazards() -> None:
 
 def guard_compilation() -> None:
     """Triton calls these two in turn, and only for a launch that it has not compiled yet."""
-    launches: list[dict[str, Any]] = []
+    pending: ContextVar[dict[str, Any] | None] = ContextVar("pending", default=None)
 
     @patching.around(JITFunction, "_pack_args")
     def pack(original: Callable[..., Any], kernel: Any, backend: Any, given: dict, bound: dict, *rest: Any) -> Any:
         if isinstance(backend, CUDABackend):
-            launches[:] = [given | bound]
+            pending.set(given | bound)
             given = {name: value for name, value in given.items() if name not in AMD_OPTIONS}
         return original(kernel, backend, given, bound, *rest)
 
@@ -122,10 +139,12 @@ def guard_compilation() -> None:
             staged = dataclasses.replace(options, num_stages=stages)
             return original(kernel, key, signature, device, constants, staged, *rest, **kwargs)
 
-        if not launches:  # restored from a serialised specialisation
+        launch = pending.get()
+        pending.set(None)
+        if launch is None:  # restored from a serialised specialisation
             return attempt(options.num_stages)
         try:
-            return Compilation(kernel, launches.pop(), device, attempt).fitted(options.num_stages)
+            return Compilation(kernel, launch, device, attempt).fitted(options.num_stages)
         except UnsupportedError:
             kernel.device_caches[device][0].pop(key, None)
             raise
@@ -151,7 +170,9 @@ class Compilation:
 
     def fitted(self, stages: int) -> Any:
         compiled, limit = self.compiled(stages), compiler.max_shared_mem(self.device)
-        if compiled is None or compiled.metadata.shared <= limit or self.gfx950_error():
+        if not isinstance(compiled, compiler.CompiledKernel):  # left to a hook or to another thread
+            return compiled
+        if compiled.metadata.shared <= limit or self.gfx950_error():
             return compiled
         for fewer in range(stages - 1, 0, -1):
             compiled = self.compiled(fewer)

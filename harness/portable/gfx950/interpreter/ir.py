@@ -65,7 +65,7 @@ ENTRY = "^bb0"
 
 HEAD = re.compile(r'(?:(%\w+)(?::(\d+))? = )?"([\w.]+)"\(([^)]*)\)(?:\[([^]]*)\])?(.*)')
 ATTRIBUTE = re.compile(r'(\w+) = ("[^"]*"|@"[^"]*"|array<[^>]*>|dense<[^>]*>|[^\s,}]+)')
-TYPE = re.compile(r"(?:(?:tensor|!ttg\.memdesc)<((?:\d+x)*))?(!tt\.ptr<)?([\w!.]+)")
+TYPE = re.compile(r"(?:tensor<((?:\d+x)*))?(!tt\.ptr<)?([\w!.]+)")
 
 
 def parse(text: str) -> dict[str, Op]:
@@ -141,10 +141,12 @@ def parse_types(text: str) -> list[Type]:
 
 
 def parse_type(text: str) -> Type:
+    if text.startswith("!ttg."):
+        raise CannotInterpretError("it manages shared memory itself")
     match = TYPE.match(text)
     if match is None or match[3] not in SCALARS:
         raise CannotInterpretError(f"it uses the type {text}")
     shape = tuple(map(int, re.findall(r"\d+", match[1] or "")))
-    if match[2] or text.startswith("!ttg.memdesc"):
+    if match[2]:
         return Type(shape, ADDRESS, SCALARS[match[3]])
     return Type(shape, SCALARS[match[3]])

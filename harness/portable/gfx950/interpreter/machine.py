@@ -24,8 +24,12 @@ POLLS = 1000  # only the running program changes memory, so a wait this long nev
 def polls(op: Op) -> bool:
     """Whether this is a loop that watches memory which other programs change."""
     return op.name == "scf.while" and any(
-        inner.name.startswith("tt.atomic") or inner.attributes.get("isVolatile") for inner in op.walk()
+        "atomic" in inner.name or inner.attributes.get("isVolatile") for inner in op.walk()
     )
+
+
+def in_buffer(base: np.ndarray, offsets: np.ndarray, element: np.dtype) -> np.ndarray:
+    return base.reshape(-1, *(1,) * (offsets.ndim - 1)) + offsets.astype(np.int64) * element.itemsize
 
 
 class Machine:
@@ -97,7 +101,7 @@ class Machine:
         return self.repeat(batch, state, lambda _, state: [state[0] < state[1], *state], advance)[3:]
 
     def while_loop(self, batch: Batch, op: Op, *state: np.ndarray) -> Values:
-        waits = polls(op) and not any(inner.name in ("tt.store", "scf.for") for inner in op.walk())
+        waits = polls(op) and not any(inner.name.endswith(("store", "scf.for")) for inner in op.walk())
         turns = 0
 
         def advance(running: Batch, state: Values) -> Values:
@@ -179,6 +183,19 @@ class Machine:
 
         return self.atomically(batch, op, change, mask, addresses, values)
 
+    def buffer_load(self, batch: Batch, op: Op, *operands: np.ndarray) -> np.ndarray:
+        base, offsets, _, mask, other = op.optional(operands)
+        return self.memory.load(op.type.scalar, in_buffer(base, offsets, op.type.scalar.storage), mask, other)
+
+    def buffer_store(self, batch: Batch, op: Op, *operands: np.ndarray) -> None:
+        values, base, offsets, _, mask = op.optional(operands)
+        self.memory.store(in_buffer(base, offsets, values.dtype), values, mask)
+
+    def buffer_atomic(self, batch: Batch, op: Op, *operands: np.ndarray) -> np.ndarray:
+        base, offsets, values, _, mask = op.optional(operands)
+        addresses = in_buffer(base, offsets, values.dtype)
+        return self.read_modify_write(batch, op, addresses, values, True if mask is None else mask)
+
     def compare_and_swap(self, batch: Batch, op: Op, *operands: np.ndarray) -> np.ndarray:
         bits = op.type.scalar.unsigned
         return self.atomically(
@@ -209,6 +226,9 @@ STEPS: dict[str, Callable[..., Any]] = {
     "tt.store": Machine.store,
     "tt.atomic_rmw": Machine.read_modify_write,
     "tt.atomic_cas": Machine.compare_and_swap,
+    "amdg.buffer_load": Machine.buffer_load,
+    "amdg.buffer_store": Machine.buffer_store,
+    "amdg.buffer_atomic_rmw": Machine.buffer_atomic,
     "tt.assert": Machine.require,
     "tt.print": Machine.show,
 }

@@ -97,7 +97,7 @@ OPERATIONS: dict[str, Operation] = {
     "tt.make_range": lambda op: np.arange(op.attributes["start"], op.attributes["end"], dtype=np.int32)[None],
     "tt.splat": lambda op, value: value.reshape(-1, *(1,) * len(op.type.shape)),
     "tt.unsplat": lambda op, value: value.reshape(-1),
-    "tt.broadcast": lambda op, value: value,
+    **dict.fromkeys(["tt.broadcast", "ttg.convert_layout"], lambda op, value: value),
     "tt.expand_dims": lambda op, value: np.expand_dims(value, op.attributes["axis"] + 1),
     "tt.reshape": reshape,
     "tt.trans": transpose,
