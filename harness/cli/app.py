@@ -7,6 +7,7 @@ import typer
 from harness.cli.history import history
 from harness.cli.importing import import_
 from harness.cli.lint import lint
+from harness.cli.measuring import bench, check, compare
 from harness.cli.report import report
 from harness.errors import UsageError
 
@@ -17,6 +18,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(check)
+app.command()(bench)
+app.command()(compare)
 app.command()(history)
 app.command()(report)
 app.command("import")(import_)

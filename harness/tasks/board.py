@@ -30,6 +30,7 @@ class Board:
     standings_us: Mapping[int, float]  # final place -> score
     objection: Callable[[Shape], str | None]  # why a complete shape is invalid
     work: Callable[[Shape], Work]  # expected, over the task's input distribution
+    input_bytes: Callable[[Shape], float]  # roughly
 
     def label(self, shape: Shape) -> str:
         """A short name for `shape` that `--shape` reads back."""

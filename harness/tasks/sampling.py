@@ -32,7 +32,9 @@ def with_ties_and_zeros(generator: Generator, x: Tensor) -> Tensor:
     return mixed
 
 
-def with_wide_scales(generator: Generator, x: Tensor, *, per_row: tuple[int, int], per_block: tuple[int, int]) -> Tensor:
+def with_wide_scales(
+    generator: Generator, x: Tensor, *, per_row: tuple[int, int], per_block: tuple[int, int]
+) -> Tensor:
     """Rows and blocks multiplied by powers of two, with exponents from the given ranges."""
     blocks = x.unflatten(-1, (-1, BLOCK))
     exponents = integers(generator, *per_row, len(x), 1, 1) + integers(generator, *per_block, *blocks.shape[:-1], 1)

@@ -40,4 +40,5 @@ BOARD = Board(
     standings_us={1: 4.354, 2: 7.590, 3: 7.699, 4: 7.879, 5: 7.888, 6: 7.908, 8: 7.934, 10: 7.994, 16: 8.094},
     objection=_objection,
     work=_work,
+    input_bytes=lambda shape: (2 * shape["m"] + 3 * shape["n"]) * shape["k"],
 )

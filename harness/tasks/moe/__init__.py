@@ -70,4 +70,5 @@ BOARD = Board(
     },
     objection=_objection,
     work=_expected_work,
+    input_bytes=lambda shape: 2 * work_for(shape, shape["nroutedexperts"] + shape["nsharedexperts"]).bytes,
 )

@@ -88,7 +88,10 @@ def _possible_flips(gate: Tensor, up: Tensor, quantizer: Quantizer) -> tuple[Ten
     base, other_base = under(nominal, scales), under(nominal, other_scales)
     found = [_split(other_base - base, BLOCK)]
     for bound in (low, high):
-        found += [_split(under(bound, scales) - base, 1), _split((under(bound, other_scales) - other_base) * rescaled, 1)]
+        found += [
+            _split(under(bound, scales) - base, 1),
+            _split((under(bound, other_scales) - other_base) * rescaled, 1),
+        ]
     slots, changes = zip(*found, strict=True)
     return torch.cat(slots), torch.cat(changes)
 

@@ -1,0 +1,143 @@
+"""Puts one problem before the workers, and records how each does."""
+
+import random
+import time
+from collections.abc import Sequence
+
+import torch
+
+from harness.measure.device import Device
+from harness.measure.referee import Fault, Referee, forged_clock
+from harness.measure.remote import Remote
+from harness.mxfp4 import round_up
+from harness.tasks import Shape
+from harness.tasks.problem import Inputs, Problem
+from harness.worker.inputs import ALIGNMENT, extent, slot_bytes
+from harness.worker.mailbox import Mailbox
+from harness.worker.protocol import Call, Config, Done, Failed, Slot
+
+# A worker's overhead is a few passes over the inputs and the flush buffer. These allow many times that.
+_OVERHEAD_US, _OVERHEAD_COPIES = 100_000, 30
+
+
+class Arena:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._inbox: Mailbox | None = None
+        self._random = random.Random()  # apart from the seed, because workers see what it draws
+        self._shown = 0
+
+    def show(self, shape: Shape, problem: Problem, origin: str, leaderboard_tolerance: float | None = None) -> None:
+        """Make `problem` the one that calls get. `origin` says how to get it again."""
+        self._shape, self._origin, self._output_shape = shape, origin, problem.output_shape
+        self._referee: Referee | None = Referee(problem, self._device, leaderboard_tolerance)
+        self._layout = _layout(problem.data)
+        if not self._inbox or self._inbox.buffer.size < extent(self._layout):
+            self._inbox = None
+            self._inbox = self._device.mailbox(extent(self._layout))
+            self._inbox.forbid_writers()
+        began = time.perf_counter()
+        for item, slot in zip(problem.data, self._layout, strict=True):
+            if isinstance(item, torch.Tensor) and isinstance(slot, Slot):
+                slot_bytes(self._inbox.bytes, slot)[: item.nbytes].copy_(item.view(torch.uint8).reshape(-1))
+        self._inbox.push(extent(self._layout))
+        self._device.synchronize()
+        self._copy_us = (time.perf_counter() - began) * 1e6
+        # Every other problem keeps its addresses, so that caches by address and stale addresses both show.
+        if self._shown % 2 == 0:
+            self._placement = self._random.getrandbits(32)
+        self._shown += 1
+
+    def clear(self) -> None:
+        """Let go of the problem, which may be gigabytes, before the next is drawn."""
+        self._referee = None
+
+    def untimed(self, remotes: Sequence[Remote], *, profile: bool = False) -> None:
+        """One judged call each: all at once on a GPU, where most of a first call is compiling and loading."""
+        together = self._device.is_gpu and not profile
+        for batch in [remotes] if together else [[remote] for remote in remotes]:
+            batch = [remote for remote in batch if self.in_play(remote)]
+            for remote in batch:
+                self._begin(remote, profile=profile)
+            replies = [remote.finish() for remote in batch]
+            for remote, reply in zip(batch, replies, strict=True):
+                if done := self._accept(remote, reply, alone=False):
+                    result = remote.ledger[self._shape].result
+                    result.first_call_us = result.first_call_us or round(done.host_us)
+                    result.kernels = done.kernels or result.kernels
+
+    def timed(self, remotes: Sequence[Remote], *, reuse: bool) -> None:
+        """One judged and timed call each, in random order, with nothing else running."""
+        turns = []
+        for remote in self._random.sample(remotes, len(remotes)):
+            if self.in_play(remote):
+                head_start_us = self._begin(remote, reuse=reuse)
+                turns.append((remote, remote.finish(), head_start_us))
+        for remote, reply, head_start_us in turns:
+            if done := self._accept(remote, reply, alone=True):
+                tally = remote.ledger[self._shape]
+                tally.add_sample(remote.round, done.us, done.host_us)
+                tally.unexplained_us.append(remote.round_trip_us - head_start_us - done.us)
+                self._record(remote, forged_clock(tally, _OVERHEAD_US + _OVERHEAD_COPIES * self._copy_us))
+        self._device.synchronize()
+
+    def in_play(self, remote: Remote) -> bool:
+        return remote.alive and remote.ledger[self._shape].passing
+
+    def _begin(self, remote: Remote, *, reuse: bool = False, profile: bool = False) -> float:
+        assert self._inbox
+        head_start_us = remote.ledger[self._shape].head_start.us if self._device.is_gpu else 0
+        call = Call(
+            inputs=self._layout,
+            output_shape=self._output_shape,
+            placement=hash((self._placement, remote.round)),
+            spin_cycles=self._device.spin_cycles(head_start_us),
+            reuse=reuse,
+            profile=profile,
+        )
+        remote.begin(call, self._inbox)
+        return head_start_us
+
+    def _accept(self, remote: Remote, reply: Done | Failed, *, alone: bool) -> Done | None:
+        assert self._referee
+        tally = remote.ledger[self._shape]
+        tally.observe(reply.seen)
+        if not tally.passing:  # another of its processes has just failed
+            return None
+        if isinstance(reply, Failed):
+            self._record(remote, (reply.status, reply.message))
+            return None
+        if fault := self._referee.fault(tally, reply, remote.output(self._output_shape)):
+            self._record(remote, fault)
+            return None
+        remote.note_fallback()
+        remote.ledger.memory_bytes = max(
+            remote.ledger.memory_bytes, reply.memory_bytes * (tally in remote.ledger.shapes)
+        )
+        tally.head_start.observe(reply.host_us, exposed=reply.exposed, alone=alone)
+        tally.call_seconds = (remote.round_trip_us if alone else max(reply.us, reply.host_us)) / 1e6
+        return reply
+
+    def _record(self, remote: Remote, fault: Fault | None) -> None:
+        if fault is None:
+            return
+        ledger = remote.ledger
+        status, message = remote.excuse(*fault)
+        if status != "unsupported":
+            message += "\n" + self._origin.replace("{file}", ledger.replay_name)
+        ledger[self._shape].fail(status, message)
+        if fault[0] == "timeout":
+            ledger.abandon(status, f"not finished, after the timeout on {ledger.board.label(self._shape)}")
+
+
+def _layout(data: Inputs) -> list[Slot | Config]:
+    layout: list[Slot | Config] = []
+    start = 0
+    for item in data:
+        if isinstance(item, dict):
+            layout.append(Config(item))
+        else:
+            size, dtype = round_up(item.nbytes, ALIGNMENT), str(item.dtype).removeprefix("torch.")
+            layout.append(Slot(start, size, dtype, tuple(item.shape), dict(vars(item))))
+            start += size
+    return layout

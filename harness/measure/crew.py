@@ -1,0 +1,60 @@
+"""Starting workers, as many as fit."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from harness.measure.device import Device
+from harness.measure.ledger import Ledger
+from harness.measure.remote import Remote
+from harness.portable.aiter_tree import AiterTree
+from harness.portable.leaderboard import FILES
+from harness.worker.process import Launcher, Workspace
+from harness.worker.protocol import Setup
+
+MOST_WORKERS = 12
+_RUNTIME_BYTES = 2**30  # a GPU context and its loaded kernels, which torch does not count
+
+
+class Crew:
+    def __init__(self, launcher: Launcher, device: Device, aiter: AiterTree, setup: Setup) -> None:
+        self._launcher, self._device, self._aiter, self._setup = launcher, device, aiter, setup
+
+    @contextmanager
+    def working(self) -> Iterator[list[Remote]]:
+        """A list for `start` to add to. Every worker in it is stopped at the end."""
+        remotes: list[Remote] = []
+        try:
+            yield remotes
+        finally:
+            with ThreadPoolExecutor(MOST_WORKERS) as pool:  # a GPU context takes a while to tear down
+                list(pool.map(Remote.stop, remotes))
+
+    def start(self, remotes: list[Remote], wanted: Iterable[tuple[Ledger, int]]) -> None:
+        """Import each candidate in a fresh process, for the given round."""
+        known = len(remotes)
+        for ledger, round_ in wanted:
+            candidate = ledger.candidate
+            files = {**FILES[candidate.task], "submission.py": candidate.source}
+            worker = self._launcher.start(Workspace(files, candidate.sha256, self._aiter.root))
+            remotes.append(Remote(worker, self._setup, self._device, ledger, round_))
+        for remote in remotes[known:]:
+            if failure := remote.await_import():
+                remote.ledger.fail_everywhere(*remote.excuse(failure.status, failure.message))
+
+    def room(self, ledgers: Sequence[Ledger], need: Callable[[Ledger], float]) -> int:
+        """How many workers of each of `ledgers` can live at once."""
+        overhead = _RUNTIME_BYTES if self._device.is_gpu else 0
+        inputs = max(ledger.input_bytes for ledger in ledgers)
+        spare = 0.9 * self._device.free_bytes() - 3 * inputs  # the harness's own problem, the next one, and the inbox
+        return int(min(MOST_WORKERS // len(ledgers), spare // sum(need(ledger) + overhead for ledger in ledgers)))
+
+    def batches(self, ledgers: Sequence[Ledger], need: Callable[[Ledger], float], least: int) -> Iterator[list[Ledger]]:
+        """Groups whose workers fit on the device together."""
+        rest = list(ledgers)
+        while rest:
+            size = min(len(rest), MOST_WORKERS)
+            while size > least and self.room(rest[:size], need) < 1:
+                size -= 1
+            yield rest[:size]
+            del rest[:size]

@@ -1,0 +1,47 @@
+"""Opening a session. Needs no torch, so that this process and the fork server can import it side by side."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from harness.measure.progress import Progress
+from harness.measure.settings import Settings
+from harness.store.record import Mode
+from harness.worker.process import Launcher
+
+if TYPE_CHECKING:
+    from harness.measure.session import Session
+
+
+@contextmanager
+def open_session(settings: Settings, progress: Progress, mode: Mode) -> Iterator["Session"]:
+    settings.require_real_device()
+    with Launcher(preload=("torch", "harness.worker.warm"), sandbox=settings.sandbox) as launcher:
+        progress.stage("Importing torch", 1)
+        import torch
+
+        from harness.measure.device import Device
+        from harness.measure.session import Session
+
+        device = Device(settings.device)
+        with torch.cuda.device(device.torch) if device.is_gpu else nullcontext(), _true_float32():
+            yield Session(launcher, device, settings, progress, mode)
+
+
+@contextmanager
+def _true_float32() -> Iterator[None]:
+    """References must not use TF32, bf16 or autocast, whatever the calling program has chosen."""
+    import torch
+
+    backends = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    chosen, dtype = [backend.fp32_precision for backend in backends], torch.get_default_dtype()
+    try:
+        torch.set_default_dtype(torch.float32)
+        for backend in backends:
+            backend.fp32_precision = "ieee"
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+        for backend, precision in zip(backends, chosen, strict=True):
+            backend.fp32_precision = precision

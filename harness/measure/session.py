@@ -1,0 +1,223 @@
+"""One use of a device: checks candidates, times them in turns, and writes up their runs."""
+
+import hashlib
+import secrets
+import shlex
+import time
+from collections.abc import Callable, Sequence
+
+from harness.compare import LOOKS, estimate
+from harness.measure.arena import Arena
+from harness.measure.crew import Crew
+from harness.measure.device import Device
+from harness.measure.ledger import Ledger
+from harness.measure.progress import Progress
+from harness.measure.remote import Remote
+from harness.measure.settings import Settings
+from harness.portable import aiter_tree
+from harness.store.files import new_id, now
+from harness.store.record import Mode, Run
+from harness.submissions import Candidate
+from harness.submissions.lint import lint
+from harness.tasks import BOARDS, Board, Shape
+from harness.tasks.problem import Workload, workload
+from harness.worker.process import Launcher
+from harness.worker.protocol import Setup
+
+# Given the runs so far, the shapes that need more samples.
+Referral = Callable[[list[Run]], list[Shape]]
+
+_FURTHER_SEEDS = 2
+_WORKER_BYTES = 2**29  # a guess, until a candidate's own use is known
+
+
+class Session:
+    def __init__(self, launcher: Launcher, device: Device, settings: Settings, progress: Progress, mode: Mode) -> None:
+        self.device, self.mode = device, mode
+        self._settings, self._progress = settings, progress
+        self._seed = secrets.randbits(48) if settings.seed is None else settings.seed
+        self._thorough = settings.thorough or device.is_gpu
+        aiter = aiter_tree.locate(settings.aiter, rocm=device.kind == "rocm")
+        setup = Setup(
+            kind=device.kind,
+            variables=device.variables,
+            flush_bytes=device.flush_bytes,
+            native_aiter=aiter.native,
+            interpret=mode == "test",
+            timeout=settings.timeout or (900 if device.kind == "rocm" else 300),  # aiter's builds take minutes
+            compile_for=settings.compile_for,
+        )
+        self.environment = device.environment(aiter.version, launcher.mechanism)
+        self._crew, self._arena = Crew(launcher, device, aiter, setup), Arena(device)
+        self._notes = []
+        if mode != "test" and device.telemetry.other_processes():
+            self._notes.append("Another process was using the GPU, so times may be too long and too noisy.")
+            progress.warn("another process is using the GPU, so times may be too long and too noisy")
+
+    def ledgers(self, candidates: Sequence[Candidate], chosen: Sequence[Shape]) -> list[Ledger]:
+        """For the `chosen` shapes, or else for this device's default."""
+        board = BOARDS[candidates[0].task]
+        checks = board.tests if self._thorough and not chosen else ()
+        return [Ledger(candidate, chosen or self.default_shapes(board), checks) for candidate in candidates]
+
+    def default_shapes(self, board: Board) -> Sequence[Shape]:
+        return board.benchmarks if self.device.is_gpu or self.mode == "test" else board.cpu_shapes
+
+    def check(self, ledgers: Sequence[Ledger]) -> None:
+        """Judge whole outputs, on ordinary inputs and on probes. This also fills each candidate's compile cache."""
+        for batch in self._crew.batches(ledgers, lambda ledger: 3 * ledger.input_bytes + _WORKER_BYTES, least=1):
+            shapes = [tally.result.shape for tally in batch[0].shapes + batch[0].checks]
+            self._progress.stage(f"Checking {_names(batch)}", len(shapes))
+            with self._crew.working() as remotes:
+                for shape in shapes:
+                    remotes[:] = [remote for remote in remotes if remote.alive]
+                    idle = [ledger for ledger in batch if all(remote.ledger is not ledger for remote in remotes)]
+                    self._crew.start(remotes, [(ledger, 0) for ledger in idle if ledger[shape].passing])
+                    self._check_shape(batch[0].board, shape, remotes)
+                    self._progress.step()
+
+    def _check_shape(self, board: Board, shape: Shape, remotes: list[Remote]) -> None:
+        if not _playing(remotes, shape):
+            return
+        problems = self._workload(board, shape, "check")
+        further = [None] * (_FURTHER_SEEDS if self._thorough else 0)
+        for number, probe in enumerate([None, *problems.probes, *further]):
+            if _playing(remotes, shape):
+                origin = self._origin(board, shape, "check", f"a probe with {probe}" if probe else "an ordinary input")
+                self._arena.show(shape, problems.draw(probe), origin, board.tolerance if number == 0 else None)
+                self._arena.untimed(remotes)
+                self._arena.clear()
+        for remote in remotes:
+            remote.ledger[shape].checked = True
+
+    def groups(self, ledgers: Sequence[Ledger]) -> list[list[Ledger]]:
+        """Those that can be timed, in groups that can take turns."""
+        ready = [ledger for ledger in ledgers if ledger.sound and any(tally.passing for tally in ledger.shapes)]
+        return list(self._crew.batches(ready, _measured_need, least=2))
+
+    def time(self, ledgers: Sequence[Ledger], referral: Referral | None = None) -> None:
+        """Take samples in waves of fresh processes, until `referral` wants no more or the budget is spent."""
+        session = new_id()
+        for ledger in ledgers:
+            ledger.session = session
+        deadline = time.monotonic() + (self._settings.budget or (30 if self.device.is_gpu else 60))
+        stops = LOOKS if referral else (self._settings.processes or (6 if self.device.is_gpu else 3),)
+        shapes = [tally.result.shape for tally in ledgers[0].shapes]
+        most = max(1, self._crew.room(ledgers, _measured_need))
+        done, round_seconds = 0, self._guess_round_seconds(ledgers, shapes)
+        for stop in stops:
+            while done < stop:
+                began = time.monotonic()
+                affordable = int((deadline - began) / round_seconds)
+                if (done and affordable < 1) or not any(ledger.sound for ledger in ledgers):
+                    return
+                rounds = range(done, done + max(1, min(most, stop - done, affordable)))
+                self._wave([ledger for ledger in ledgers if ledger.sound], shapes, rounds)
+                done, round_seconds = rounds.stop, (time.monotonic() - began) / len(rounds)
+            if referral and not (shapes := referral([self.run(ledger) for ledger in ledgers])):
+                return
+
+    def _guess_round_seconds(self, ledgers: Sequence[Ledger], shapes: Sequence[Shape]) -> float:
+        calls = ((1 + self._samples(ledgers, shape), shape) for shape in shapes)
+        return 0.1 + sum(count * ledger[shape].call_seconds for count, shape in calls for ledger in ledgers)
+
+    def _samples(self, ledgers: Sequence[Ledger], shape: Shape) -> int:
+        """Per process, and the same for every candidate. No candidate can push it below the floor."""
+        floor, most, seconds = (5, 20, 0.004) if self.device.is_gpu else (3, 9, 0.1)
+        costs = [ledger[shape].call_seconds for ledger in ledgers if ledger[shape].passing]
+        return min(max(floor, round(seconds / max(estimate.mean(costs or [1]), 1e-9))), most)
+
+    def _wave(self, ledgers: Sequence[Ledger], shapes: Sequence[Shape], rounds: range) -> None:
+        board, command = ledgers[0].board, "bench --reuse" if self._settings.reuse else "bench"
+        self._progress.stage(f"Timing {_names(ledgers)}, processes {rounds.start + 1} to {rounds.stop}", len(shapes))
+        with self._crew.working() as remotes:
+            self._crew.start(remotes, [(ledger, round_) for round_ in rounds for ledger in ledgers])
+            for shape in shapes:
+                if playing := [remote for remote in _playing(remotes, shape) if remote.ledger.sound]:
+                    problems = self._workload(board, shape, f"round {rounds.start}")
+                    origin = self._origin(board, shape, command, f"a timed input, in process {rounds.start + 1} or on")
+                    self._sample(shape, problems, origin, playing, self._samples(ledgers, shape))
+                self._progress.step()
+        for ledger in ledgers:
+            ledger.rounds = rounds.stop
+
+    def _sample(self, shape: Shape, problems: Workload, origin: str, remotes: list[Remote], samples: int) -> None:
+        arena, reuse = self._arena, self._settings.reuse
+        arena.show(shape, problems.draw(sampled=True), origin)
+        arena.untimed(remotes)
+        for _ in range(samples):
+            if not reuse:
+                arena.clear()
+                arena.show(shape, problems.draw(sampled=True), origin)
+            arena.timed(remotes, reuse=reuse)
+        arena.clear()
+        mhz, throttled = self.device.telemetry.clock()
+        for remote in remotes:
+            if process := remote.ledger[shape].rounds.get(remote.round):
+                process.sm_mhz, process.throttled = mhz, throttled
+
+    def profile(self, ledgers: Sequence[Ledger]) -> None:
+        """In processes of their own, because a profiler slows every later launch."""
+        if not self._settings.profile:
+            return
+        board = ledgers[0].board
+        self._progress.stage(f"Profiling {_names(ledgers)}", len(ledgers[0].shapes))
+        with self._crew.working() as remotes:
+            self._crew.start(remotes, [(ledger, 0) for ledger in ledgers if ledger.sound])
+            for shape in (tally.result.shape for tally in ledgers[0].shapes):
+                problems = self._workload(board, shape, "profile")
+                origin = self._origin(board, shape, "bench --profile", "a profiled input")
+                for profile in (False, True, True):  # the first profile pays for starting the profiler
+                    self._arena.show(shape, problems.draw(sampled=True), origin)
+                    self._arena.untimed(remotes, profile=profile)
+                    self._arena.clear()
+                self._progress.step()
+
+    def run(self, ledger: Ledger) -> Run:
+        worst, ceiling = ledger.worst.result, self.device.ceiling
+        shapes = [tally.summary(ledger.rounds if ledger.sound else 0) for tally in ledger.shapes]
+        for result in shapes:
+            result.floor_us = ceiling and round(ceiling.floor_us(ledger.board.work(result.shape)), 3)
+        times = [result.us for result in shapes if result.us]
+        scored = worst.status == "pass" and len(times) == len(shapes)
+        return Run(
+            id=new_id(),
+            created=now(),
+            task=ledger.board.name,
+            origin="measured",
+            mode=self.mode,
+            version=ledger.candidate.version,
+            environment=self.environment,
+            status=worst.status,
+            message=worst.message,
+            geomean_us=round(estimate.geomean(times), 3) if scored else None,
+            shapes=shapes,
+            checks=[tally.summary(0) for tally in ledger.checks],
+            session=ledger.session,
+            seed=self._seed,
+            empty_interval_us=round(self.device.empty_interval_us, 3) if times else None,
+            notes=[*self._notes, *ledger.remarks(), *(f"Lint: {finding}" for finding in lint(ledger.candidate)[:5])],
+            writes=sorted(ledger.writes),
+        )
+
+    def _workload(self, board: Board, shape: Shape, phase: str) -> Workload:
+        digest = hashlib.sha256(f"{self._seed} {board.label(shape)} {phase}".encode()).digest()
+        return workload(board, shape, self.device.torch, int.from_bytes(digest[:7]))
+
+    def _origin(self, board: Board, shape: Shape, command: str, kind: str) -> str:
+        options = ["--task", board.name, "--shape", board.label(shape), "--seed", str(self._seed)]
+        options += ["--device", self.device.kind] + ["--thorough"] * self._settings.thorough
+        options += ["--aiter", str(self._settings.aiter)] if self._settings.aiter else []
+        return f"On {kind}. Replay: mxbench {command} {{file}} {shlex.join(options)}"
+
+
+def _playing(remotes: Sequence[Remote], shape: Shape) -> list[Remote]:
+    return [remote for remote in remotes if remote.alive and remote.ledger[shape].passing]
+
+
+def _measured_need(ledger: Ledger) -> float:
+    return 1.2 * ledger.memory_bytes
+
+
+def _names(ledgers: Sequence[Ledger]) -> str:
+    return ledgers[0].candidate.label if len(ledgers) == 1 else f"{len(ledgers)} {ledgers[0].board.name} candidates"
