@@ -60,7 +60,10 @@ def headline(comparison: Comparison) -> str:
 def remarks(comparison: Comparison) -> list[str]:
     label = BOARDS[comparison.task].label
     notes = []
-    if regressed := [row for row in comparison.shapes if row.verdict == "slower"]:
+    regressed = [row for row in comparison.shapes if row.verdict == "slower"]
+    if len(regressed) == len(comparison.shapes) > 1:
+        notes.append("Regressed: every shape.")
+    elif regressed:
         notes.append(f"Regressed: {'; '.join(f'{label(row.shape)} ({text.change(row.ratio)})' for row in regressed)}.")
     if moved := [label(row.shape) for row in comparison.shapes if row.unexplained]:
         notes.append(f"Moved although aiter's dispatch did not change, which may be noise: {'; '.join(moved)}.")

@@ -10,13 +10,9 @@ from harness.compare.unpaired import identity
 from harness.report import export, markdown, text
 from harness.report import version_tables as tables
 from harness.report.comparison_page import summary
-from harness.report.table import Table
 from harness.store.files import slug
 from harness.store.record import Run
 from harness.submissions.names import listing
-
-_SHOWN = 15
-_FOLDED = 500  # GitHub stops rendering long pages
 
 
 def write_reports(runs: Iterable[Run], folder: Path | str, only: Collection[Run] | None = None) -> list[Path]:
@@ -46,21 +42,12 @@ def _write(page: Path, runs: Sequence[Run]) -> Path:
     blocks += _mode_gaps(groups)
     entries = [entry for group in groups for entry in group.entries]
     if (failures := tables.failures(entries)).rows:
-        blocks += ["## Not passing", *_long(failures)]
+        blocks += ["## Not passing", *markdown.render_long(failures)]
     known = {identity(entry.runs[0]) for entry in entries if entry.failure or entry.results or entry.score}
     if untimed := dict.fromkeys(tables.name(entry) for entry in entries if identity(entry.runs[0]) not in known):
-        blocks += ["## Passing, without times", markdown.literal(f"Versions: {listing(untimed, _SHOWN)}.")]
+        blocks += ["## Passing, without times", markdown.literal(f"Versions: {listing(untimed, markdown.SHOWN_ROWS)}.")]
     markdown.save(page.with_suffix(".csv"), export.as_csv(groups).encode())
     return markdown.save(page, markdown.document(blocks))
-
-
-def _long(table: Table) -> Iterator[str]:
-    """The first rows, with the rest behind a click."""
-    shown = len(table.rows) if len(table.rows) < 2 * _SHOWN else _SHOWN
-    yield markdown.render(table._replace(rows=table.rows[:shown]))
-    if rest := table.rows[shown:]:
-        title = f"{len(rest):,} more" if len(rest) <= _FOLDED else f"The next {_FOLDED} of {len(rest):,}"
-        yield markdown.folded(title, markdown.render(table._replace(rows=rest[:_FOLDED])))
 
 
 def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]:
@@ -77,7 +64,7 @@ def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]
 
     entries = group.ranking + [entry for entry in group.entries if entry.results and not entry.score]
     yield f"## {text.protocol(shared).capitalize()}"
-    yield from _long(tables.leaderboard(group, entries))
+    yield from markdown.render_long(tables.leaderboard(group, entries))
     yield markdown.bullets(tables.footnotes(group) + _software(entries))
     if len(group.history) > 1:
         yield "The changes in this table are not tested against noise. `mxbench compare OLD NEW` gives a verdict."
@@ -87,9 +74,9 @@ def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]
         yield "### Per shape"
         yield f"Columns are {text.legend(group.board)}. Each shape's best is in bold."
         winners = {winner.entry for winner in group.winners.values()}
-        leading = set(entries[: _SHOWN - len(winners)]) | winners  # no shape's best is folded away
+        leading = set(entries[: markdown.SHOWN_ROWS - len(winners)]) | winners  # no shape's best is folded away
         timed = sorted((entry for entry in entries if entry.results), key=lambda entry: entry not in leading)
-        yield from _long(tables.shape_times(group, timed))
+        yield from markdown.render_long(tables.shape_times(group, timed))
         yield markdown.literal(tables.dispatching(group))
 
     if pair := _latest_change(group):
@@ -139,4 +126,4 @@ def _mode_gaps(groups: Sequence[Standings]) -> Iterator[str]:
         if reused and (gaps := tables.mode_gap(ranked, reused)).rows:
             yield f"## Gap between reused inputs and {text.protocol(ranked.conditions)}"
             yield "A version that caches on its input tensors looks faster with `--reuse` than it will be ranked."
-            yield from _long(gaps)
+            yield from markdown.render_long(gaps)

@@ -1,12 +1,17 @@
 """GitHub-flavoured markdown, in which users' text stays text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from tabulate import tabulate
 
 from harness.errors import UsageError
 from harness.report.table import Best, Table
 from harness.report.text import printable
+
+SHOWN_ROWS = 15
+_FOLDED_ROWS = 500  # GitHub stops rendering long pages
 
 # Anything else might be markup, a link, an emoji or a mention. Backslashes do not stop all of those; code spans do.
 _PLAIN = re.compile(r"(?!--|.*www\.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[-+.,;%/()='\"×†])*", re.IGNORECASE)
@@ -43,12 +48,32 @@ def folded(summary: str, body: str) -> str:
 
 
 def render(table: Table) -> str:
-    import pandas as pd
-
     if not table.rows:
         return ""
-    cells = pd.DataFrame([[_cell(text) for text in row] for row in table.rows], columns=list(map(_cell, table.header)))
-    return cells.to_markdown(index=False, disable_numparse=True, colalign=table.alignments)
+    header, *rows = _cells(table)
+    return tabulate(rows, header, "pipe", disable_numparse=True, colalign=table.alignments)
+
+
+def render_long(table: Table) -> Iterator[str]:
+    """The first rows, with the rest behind a click."""
+    import pandas as pd  # a third of a second, which a comparison's page is spared
+
+    total = len(table.rows)
+    shown = total if total < 2 * SHOWN_ROWS else SHOWN_ROWS
+    header, *rows = _cells(table._replace(rows=table.rows[: shown + _FOLDED_ROWS]))
+    cells, alignments = pd.DataFrame(rows, columns=header), table.alignments
+    first, *rest = (
+        part.to_markdown(index=False, disable_numparse=True, colalign=alignments)
+        for part in (cells[:shown], cells[shown:])
+        if len(part)
+    )
+    yield first
+    title = f"{total - shown:,} more" if total == len(rows) else f"The next {_FOLDED_ROWS} of {total - shown:,}"
+    yield from (folded(title, part) for part in rest)
+
+
+def _cells(table: Table) -> list[list[str]]:
+    return [[_cell(text) for text in row] for row in (table.header, *table.rows)]
 
 
 def _cell(text: str) -> str:

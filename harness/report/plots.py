@@ -64,7 +64,7 @@ def _label(name: str) -> str:
 def _log_ticks(axis: Axis, low: float, high: float, label: Callable[[float], str], offset: float = 0) -> None:
     """Round numbers on a log axis, however narrow its range. Narrow ones are round about `offset`."""
     if high / low < 4:
-        ticks = [tick + offset for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low - offset, high - offset)]
+        ticks = [tick + offset for tick in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low - offset, high - offset)]
         axis.set_major_locator(FixedLocator([tick for tick in ticks if tick > 0]))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 120 else (1,)))

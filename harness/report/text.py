@@ -42,17 +42,19 @@ def times(ratio: float | None) -> str:
     return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:#.3g}×"
 
 
-def change(ratio: float | None) -> str:
-    """A percentage, or a factor where that reads better."""
+def change(ratio: float | None, like: float | None = None) -> str:
+    """A percentage, or a factor where that reads better for the ratio, or for the one it should look `like`."""
     if ratio is None:
         return ""
-    return f"{ratio - 1:+z.1%}" if 0.1 < ratio < 2 else times(ratio)
+    return f"{ratio - 1:+z.1%}" if 0.1 < (like or ratio) < 2 else times(ratio)
 
 
 def interval(finding: Finding) -> str:
     if finding.low is None or finding.high is None:
         return ""
-    return f"{change(finding.low)} to {change(finding.high)}" if finding.high < 100 * finding.low else "very wide"
+    if finding.high > 100 * finding.low:
+        return "very wide"
+    return f"{change(finding.low, finding.ratio)} to {change(finding.high, finding.ratio)}"
 
 
 def count(number: int, noun: str) -> str:
