@@ -1,0 +1,1 @@
+from harness.portable.ops.quant import fused_dynamic_mxfp4_quant_moe_sort as fused_dynamic_mxfp4_quant_moe_sort

@@ -1,0 +1,3 @@
+import json
+
+serialize_dict, deserialize_str = json.dumps, json.loads
