@@ -275,7 +275,7 @@ def summing_kernel():
     @triton.jit
     def add_up(x, turns):
         for _ in range(turns):
-            tl.atomic_add(x, tl.sum(tl.arange(0, 1 << 18)) * 0 + 1)
+            tl.store(x, tl.load(x) + tl.max(tl.arange(0, 1 << 14) & 1))
 
     return add_up
 

@@ -1,8 +1,8 @@
 """Makes code written for an MI355X behave on another machine, or say why it cannot."""
 
-import importlib
-import sys
+import importlib.util
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
@@ -16,17 +16,21 @@ from harness.store.record import KernelBuild
 TRITON_RELEASE = "3.6"
 
 
-def triton_fits() -> bool:
-    return "triton" in sys.modules and sys.modules["triton"].__version__.startswith(f"{TRITON_RELEASE}.")
+def installed_triton() -> ModuleType | None:
+    return importlib.import_module("triton") if importlib.util.find_spec("triton") else None
+
+
+def fits(triton: ModuleType) -> bool:
+    return triton.__version__.startswith(f"{TRITON_RELEASE}.")
 
 
 def preload() -> None:
     """Do the slow imports once, before workers are forked. Touches no GPU."""
-    if triton_fits():
+    if (triton := installed_triton()) and fits(triton):
         for module in ("cpu_triton", "nvidia"):
             importlib.import_module(f"{__name__}.{module}")
         if torch.version.cuda or torch.version.hip:
-            sys.modules["triton"].runtime.cache.triton_key()  # hashes all of Triton, before any kernel is compiled
+            triton.runtime.cache.triton_key()  # hashes all of Triton, before any kernel is compiled
 
 
 def install(
@@ -35,14 +39,15 @@ def install(
     """Prepare this process for a submission. `device` is "cpu", "cuda" (NVIDIA) or "rocm". Touches no GPU."""
     if compile_for not in (None, target.ARCH):
         raise UsageError(f"Cannot compile for {compile_for!r}. The only target is {target.ARCH}.")
+    triton = installed_triton()
     if device != "rocm":
         toolchain.install()
     if device == "cpu":
         cpu_torch.install()
-    if "triton" not in sys.modules or (device == "rocm" and not compile_for):
+    if not triton or (device == "rocm" and not compile_for):
         return
-    if not triton_fits():
-        refuse_launches()
+    if not fits(triton):
+        refuse_launches(triton)
         return
     from harness.portable.gfx950 import builds, cpu_triton, nvidia
 
@@ -54,9 +59,7 @@ def install(
         builds.install()
 
 
-def refuse_launches() -> None:
-    triton = sys.modules["triton"]
-
+def refuse_launches(triton: ModuleType) -> None:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
         raise journal.UnsupportedError(
             f"Running gfx950 kernels here takes Triton {TRITON_RELEASE}, and this is {triton.__version__}. "
@@ -65,6 +68,8 @@ def refuse_launches() -> None:
 
     for launcher in (triton.JITFunction, triton.runtime.Autotuner):
         patching.replace(launcher, "run", refuse)
+    if not (torch.version.cuda or torch.version.hip):  # there is no driver to ask for the target
+        patching.replace(type(triton.runtime.driver), "active", property(refuse))
 
 
 def compile_launches(call: Callable[[], object]) -> list[KernelBuild]:

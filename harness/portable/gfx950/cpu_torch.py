@@ -134,7 +134,8 @@ def install() -> None:
     patching.around(DeviceContext, "__init__")(lambda original, context, device: original(context, landed(device)))
 
     for name, stand_in in CUDA.items():
-        patching.replace(torch.cuda, name, stand_in)
+        # torch.compile files torch's functions by identity, so each name needs an object of its own.
+        patching.replace(torch.cuda, name, stand_in if isinstance(stand_in, type) else functools.partial(stand_in))
     for name, answer in {"is_available": True, "device_count": 1}.items():
         patching.replace(torch.cuda, name, for_gpu_code(getattr(torch.cuda, name), answer))
     for name, value in {"is_cuda": True, "device": GPU}.items():

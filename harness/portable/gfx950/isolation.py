@@ -8,7 +8,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 T = TypeVar("T")
 DIAGNOSTIC = re.compile(r"^.*(?:\berror\b|\bERROR\b|Assertion).*$", re.MULTILINE)
@@ -41,7 +41,7 @@ def isolated(work: Callable[[], T]) -> T:
         printed.seek(0)
         succeeded, result = (False, f"The compiler died with status {code}.") if code else pickle.load(outcome)
         if succeeded:
-            return result
+            return cast(T, result)
         diagnostic = DIAGNOSTIC.search(printed.read())
         raise CompilerError(diagnostic[0][:500] if diagnostic else result, fatal=bool(code))
 

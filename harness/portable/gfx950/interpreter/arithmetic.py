@@ -100,6 +100,11 @@ def compare_floats(op: Op, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return ~on_numbers(ORDERED_PREDICATES[[6, 5, 4, 3, 2, 1, 7, 0][predicate - 8]])(op, a, b)
 
 
+def select(op: Op, condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The condition may be a scalar, which numpy would align with the last axis and not with the programs."""
+    return np.where(condition.reshape(condition.shape + (1,) * (a.ndim - condition.ndim)), a, b)
+
+
 def clamp(op: Op, *operands: np.ndarray) -> np.ndarray:
     least, most = (np.minimum, np.maximum) if op.attributes["propagateNan"] else (np.fmin, np.fmax)
     return on_numbers(lambda value, low, high: least(most(value, low), high))(op, *operands)
@@ -174,9 +179,7 @@ OPERATIONS: dict[str, Operation] = {
     "arith.andi": on_bits(np.bitwise_and),
     "arith.ori": on_bits(np.bitwise_or),
     "arith.xori": on_bits(np.bitwise_xor),
-    "arith.select": lambda op, condition, a, b: np.where(
-        condition.reshape(condition.shape + (1,) * (a.ndim - condition.ndim)), a, b
-    ),
+    "arith.select": select,
     "arith.cmpi": lambda op, a, b: INTEGER_PREDICATES[op.attributes["predicate"]](op, a, b),
     "arith.cmpf": compare_floats,
     "arith.constant": constant,

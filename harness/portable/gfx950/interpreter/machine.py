@@ -81,7 +81,7 @@ class Machine:
     ) -> Values:
         """A loop that each program leaves when its own test, the first value that `test` returns, fails."""
         running, members = batch, np.arange(len(batch.programs))
-        finished = []
+        finished: list[tuple[np.ndarray, Values]] = []
         while True:
             self.tick()
             going, *state = test(running, state)
@@ -197,10 +197,10 @@ class Machine:
         return self.read_modify_write(batch, op, addresses, values, True if mask is None else mask)
 
     def compare_and_swap(self, batch: Batch, op: Op, *operands: np.ndarray) -> np.ndarray:
-        bits = op.type.scalar.unsigned
-        return self.atomically(
-            batch, op, lambda old, expected, new: np.where(bits(old) == bits(expected), new, old), True, *operands
-        )
+        def change(old: np.ndarray, expected: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return np.where(op.type.scalar.unsigned(old) == op.type.scalar.unsigned(expected), new, old)
+
+        return self.atomically(batch, op, change, True, *operands)
 
     def require(self, batch: Batch, op: Op, condition: np.ndarray) -> None:
         if not condition.all():
