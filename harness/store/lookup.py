@@ -154,7 +154,7 @@ def _version_called(name: str, called: Sequence[Run], runs: Sequence[Run]) -> li
         if run.version.sha256:
             path = run.version.path
             by_file[path if path and Path(path).stem == Path(run.version.name).name else None].append(run)
-    hashes = set()
+    hashes: set[str | None] = set()
     for path, its_runs in by_file.items():
         try:
             present = content_hash(read_source(path).source) if path else None

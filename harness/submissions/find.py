@@ -53,7 +53,7 @@ def find_files(arguments: Sequence[str], task: str | None, warn: Warn) -> list[t
 def default_arguments(arguments: Sequence[str]) -> list[str]:
     if not arguments and not CANDIDATES.is_dir():
         raise UsageError(f"there is no {CANDIDATES}/ folder here; name a submission file or a folder of them")
-    return [str(argument) for argument in arguments or [CANDIDATES]]
+    return [str(argument) for argument in arguments] or [str(CANDIDATES)]
 
 
 def named_file(argument: str, task: str | None = None) -> SourceFile:
@@ -126,7 +126,7 @@ def _required_task(file: SourceFile) -> str:
 
 def _named(found: Sequence[tuple[SourceFile, str]]) -> list[Candidate]:
     files = {(task, _parts(file)): file for file, task in found}
-    names = {}
+    names: dict[tuple[str, tuple[str, ...]], str] = {}
     for task in BOARDS:
         keys = [key for key in files if key[0] == task]
         names.update(zip(keys, shortest_unique([parts for _, parts in keys]), strict=True))

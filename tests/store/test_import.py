@@ -163,6 +163,18 @@ def test_a_failed_secret_run_takes_the_score_away(import_text):
     assert "secret" in ranked.message
 
 
+def test_the_secret_run_still_counts_when_the_start_is_cut_off(import_text):
+    text = leaderboard_log(["❌ Testing failed"])
+    assert reading(import_text(text[text.index("## Ranked") :])) == [("ranked", "wrong", RANKED)]
+
+
+def test_rows_are_never_joined_across_lines_that_were_cut_out(import_text):
+    text = leaderboard_log()
+    cut = text[: text.index(" ⏱ 6.75")] + "... [30 lines truncated] ...\n" + text[text.index(" ⏱ 7.75") :]
+    timed = [run for run in reading(import_text(cut)) if run[2]]
+    assert timed == [("benchmark", "pass", TIMES[:3]), ("unknown", "pass", RANKED[4:])]
+
+
 def test_a_hacked_submission_is_rejected(import_text):
     text = header("leaderboard") + "Application error: Submission 9 hacked: replayed output\n"
     assert reading(import_text(text)) == [("ranked", "rejected", ())]
@@ -196,9 +208,10 @@ def test_submissions_list(import_text):
         (benchmark_log(), {"task": "moe"}, "it is for amd-mxfp4-mm"),
         (report(part(["❌ Running tests failed (timeout)"])), {}, "pass --task"),
         (benchmark_log().encode("utf-16"), {}, "UTF-8"),
-        ("", {}, "no leaderboard result"),
+        ("notes\n", {}, "no leaderboard result"),
+        ("", {}, "empty"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_declined_with_the_reason(import_text, store, text, options, words):
     (skipped,) = import_text(text, **options).skipped

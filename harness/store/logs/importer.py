@@ -127,7 +127,7 @@ def _outcomes(log: str, asked: str | None, mode: Mode | None, device: str | None
         yield Skipped(log, "it is not UTF-8 text; save it as UTF-8", True)
         return
     if not jobs:
-        yield Skipped(log, "it holds no leaderboard result in a known format", True)
+        yield Skipped(log, "it holds no leaderboard result in a known format" if text.strip() else "it is empty", True)
     # With stdout and stderr joined in the wrong order, the header follows its report.
     leaderboards = {job.leaderboard for job in jobs if job.leaderboard}
     fallback = asked or task_by_telltales(text) or (task_by_folder(Path(log)) if log != STDIN else None)

@@ -28,8 +28,9 @@ class Stage:
         self.status, self.message = status, message
 
     def failure(self) -> Status | None:
-        statuses = (self.status, *(row.status for row in self.rows), "wrong" if self.never_ran else None)
-        return next((status for status in statuses if status not in (None, "pass")), None)
+        if self.status not in (None, "pass"):
+            return self.status
+        return "wrong" if self.never_ran or any(row.status != "pass" for row in self.rows) else None
 
 
 @dataclass

@@ -14,7 +14,7 @@ from harness.store.record import Mode, ShapeResult, Status
 Found = re.Match[str]
 _MOST_ROWS = 100  # of one stage; no leaderboard has as many shapes
 _HEADER = re.compile(r"Submitting to leaderboard: (\S+)|Submission #(\d{1,18})$")
-_TITLE = re.compile(r'"?(\w+) on (?:GitHub|Modal)( \(secret\))?(?: ?(?:✅|❌|:\w+:) ?\w*)?$')
+_TITLE = re.compile(r'(?i)"?(\w+) on (?:GitHub|Modal)( \(secret\))?(?: ?(?:✅|❌|:\w+:) ?\w*)?$')
 _ERROR = re.compile(r"(?:Application|Submission) error: ?(?:Server processing error: )?(.*)")
 _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception)(?::|$)|Memory access fault")
 _JSON_LINE = re.compile(r'[{}\[\]]|"\w+": ')
@@ -179,7 +179,7 @@ class _Reader:
     def verdict(self, found: Found) -> None:
         text = found[1].lower()
         mode = next((mode for word, mode in MODES.items() if word in text), self.job.requested or "unknown")
-        if self.job.rows() and not self._titled:
+        if self.job.rows() and not (self._titled or self._secret):
             self._start()
         stage = self.job.stage(mode, self._secret)
         if "successful" in text:
@@ -196,6 +196,10 @@ class _Reader:
         if not (self._stage and self._stage.mode == mode and int(found[2] or 1) > 1):
             self._rows = Rows()
             self._enter(mode)
+
+    def gap(self, _: Found) -> None:
+        """Lines were cut out, perhaps with a heading or half a row among them."""
+        self._stage, self._rows = None, Rows()
 
     def command(self, found: Found) -> None:
         self._crashed = MODES[found[1]]
@@ -269,6 +273,7 @@ _RULES: list[tuple[re.Pattern[str], Callable[[_Reader, Found], None]]] = [
             rf".{{0,20}}(?:place|Personal best|Successful|submission) on (?P<gpu>\w+): (?P<score>{TIME})",
             _Reader.stated_score,
         ),
+        (r"\[?(?:\.\.\.|…)\]?$|.{0,40}\b(?:truncated|omitted)\b", _Reader.gap),
         (summaries.SHOWN_RUN, _Reader.shown_run),
         (summaries.LISTED, _Reader.listed),
     )

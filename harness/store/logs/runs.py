@@ -77,8 +77,10 @@ def runs_of_job(job: Job, board: Board, device: str | None) -> list[Run]:
             notes=[*job.notes, *([f"The service also reported: {job.error}"] if job.error else [])],
         )
         _judge(run, stage, job)
-        times = [(row.shape, row.status, row.us, row.printed) for row in run.shapes or run.checks]
-        run.session = _digest(run.task, run.mode, run.status, times or (job.workflow, job.submission, run.geomean_us))
+        # Times identify a result however it was copied. Without them, only the service's ids tell two jobs apart.
+        rows = [(row.shape, row.status, row.us, row.printed) for row in run.shapes or run.checks]
+        ids = None if any(row.us for row in run.shapes) else (job.workflow, job.submission, run.geomean_us)
+        run.session = _digest(run.task, run.mode, run.status, rows, ids)
         runs.append(run)
     return runs
 
