@@ -15,8 +15,9 @@ from harness.worker.process import child
 from harness.worker.process.memory import GIB, group_memory
 from harness.worker.process.messages import Ending, Workspace
 from harness.worker.sandbox import linux, namespaces
-from harness.worker.sandbox.aiter_tree import AiterTree
-from harness.worker.sandbox.enclosure import Enclosure, Host
+from harness.worker.sandbox.aiter_tree import SourceTree
+from harness.worker.sandbox.enclosure import Enclosure
+from harness.worker.sandbox.host import Host
 
 OUTPUT_BYTES = 64 * 1024
 MOST_PROCESSES = 2048
@@ -28,7 +29,7 @@ def keep(
     host: Host,
     entry: child.Entry,
     workspace: Workspace,
-    tree: AiterTree | None,
+    tree: SourceTree | None,
     channel: socket.socket,
     lifeline: Connection,
 ) -> None:
@@ -83,7 +84,7 @@ class _Keeper:
         signal.set_wakeup_fd(self._alarm.fileno(), warn_on_full_buffer=False)
         signal.pthread_sigmask(signal.SIG_BLOCK, [child.STACK_SIGNAL])  # fatal until the worker has its handler
         job = partial(child.run, entry, enclosure, channel, their_output, self._stack)
-        self.worker = child.fork(job, closing=[lifeline])
+        self.worker = child.fork(job, closing=[lifeline, self._wake, self._alarm])
         with suppress(OSError):  # both sides set the group, so that it exists whichever runs first
             os.setpgid(self.worker, self.worker)
 

@@ -24,7 +24,7 @@ from harness.worker.process.environment import worker_environment
 from harness.worker.process.memory import GIB, machine_memory
 from harness.worker.process.messages import Settings, Workspace
 from harness.worker.process.worker import Worker
-from harness.worker.sandbox.aiter_tree import AiterTree
+from harness.worker.sandbox.aiter_tree import SourceTree
 
 MECHANISMS = ("namespaces", "landlock")
 MEMORY_SHARE = 0.75
@@ -49,7 +49,7 @@ class Launcher:
         settings = Settings(entry, tuple(preload), mechanisms, str(_cache_folder()), _memory_limit())
         self._lock = threading.RLock()
         self._workers: weakref.WeakSet[Worker] = weakref.WeakSet()
-        self._trees: dict[Path, AiterTree] = {}
+        self._trees: dict[Path, SourceTree] = {}
         self._probe: dict[str, str] | None = None
         self._log = os.fdopen(os.memfd_create("log"), "rb")
         self._control, theirs = socket.socketpair()
@@ -126,9 +126,9 @@ class Launcher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _tree(self, root: Path) -> AiterTree:
+    def _tree(self, root: Path) -> SourceTree:
         if root not in self._trees:
-            self._trees[root] = AiterTree.at(root)
+            self._trees[root] = SourceTree.at(root)
         return self._trees[root]
 
     def _server_failure(self) -> RuntimeError:

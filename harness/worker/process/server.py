@@ -1,5 +1,6 @@
 """The fork server: finds a sandbox that works, imports the heavy modules once, then forks a keeper per request."""
 
+import dataclasses
 import gc
 import importlib
 import json
@@ -9,7 +10,6 @@ import pkgutil
 import signal
 import socket
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,8 +18,8 @@ from harness.worker.process.child import Entry, fork
 from harness.worker.process.keeper import keep
 from harness.worker.process.messages import Settings, Workspace
 from harness.worker.process.worker import Worker
-from harness.worker.sandbox import slots
-from harness.worker.sandbox.enclosure import Host
+from harness.worker.sandbox import bytecode, slots
+from harness.worker.sandbox.host import Host
 
 _TRIAL_SECONDS = 30
 
@@ -30,18 +30,19 @@ def main(control_fd: int, settings_json: str) -> None:
     cache = Path(settings.cache)
     modules = [*settings.preload, settings.entry.partition(":")[0]]
 
+    host = Host.survey(cache, settings.memory, modules)
     failures = {}
     for mechanism in settings.mechanisms:
-        host = Host.survey(mechanism, cache, settings.memory, modules)
+        host = dataclasses.replace(host, mechanism=mechanism)
         if (failure := _try_out(host, control)) is None:
             break
         failures[mechanism] = failure
     else:
         control.sendall(json.dumps(failures).encode() + b"\n")
         return
-    control.sendall(json.dumps({"mechanism": host.mechanism}).encode() + b"\n")
+    control.sendall(json.dumps({"mechanism": mechanism}).encode() + b"\n")
 
-    fork(partial(slots.sweep, cache), closing=[control])
+    fork(partial(_sweep, cache), closing=[control])
     entry = _preload(settings)
     gc.freeze()  # or each worker's first collection would copy every page that holds an object
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # keepers need no waiting for
@@ -49,6 +50,11 @@ def main(control_fd: int, settings_json: str) -> None:
         fork(partial(_take_order, host, entry, *fds), closing=[control])
         for fd in fds:
             os.close(fd)
+
+
+def _sweep(cache: Path) -> None:
+    slots.sweep(cache)
+    bytecode.sweep(bytecode.folder(cache))
 
 
 def _preload(settings: Settings) -> Entry:
@@ -77,7 +83,7 @@ def _try_out(host: Host, control: socket.socket) -> str | None:
     """Run a real worker under a mechanism, since containers offer some in part. Returns why it failed, if it did."""
     channel, their_channel = socket.socketpair()
     lifeline, their_lifeline = (Connection(end.detach()) for end in socket.socketpair())
-    job: Callable[[], None] = partial(keep, host, _trial, Workspace({}, "trial"), None, their_channel, their_lifeline)
+    job = partial(keep, host, _trial, Workspace({}, "trial"), None, their_channel, their_lifeline)
     with their_channel, their_lifeline:
         fork(job, closing=[control, channel, lifeline])
     worker = Worker(channel, lifeline)
