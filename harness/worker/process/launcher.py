@@ -114,10 +114,11 @@ class Launcher:
     def close(self) -> None:
         """End the fork server and every worker."""
         self._server.kill()  # first, so that workers it has yet to fork are not waited for
-        with self._lock, self._control, self._log:
+        with self._lock:
             for worker in list(self._workers):
-                with suppress(OSError):
-                    worker.stop()
+                worker.stop()
+            self._control.close()
+            self._log.close()
         self._server.wait()
 
     def __enter__(self) -> Self:

@@ -15,6 +15,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,6 @@ _READERS: list[tuple[Any, str, Parameters]] = [
     *((os, name, _PATH) for name in ("listxattr", "getxattr")),
     (os.path, "abspath", _PATH),  # its result is what gets handed to compilers
     (io, "open_code", _PATH),
-    (importlib.machinery.FileFinder, "__init__", {1: "path"}),
     (importlib.machinery.SourceFileLoader, "__init__", {2: "path"}),
     (importlib.util, "spec_from_file_location", {1: "location"}),
     (ctypes.CDLL, "__init__", {1: "name"}),
@@ -68,6 +68,7 @@ class Redirection:
         _replace(os, "open", self._moving(self._opening(os.open, "path", "flags"), _PATH))
         builtins.open = io.open = self._moving(self._opening(io.open, "file", "mode"), {0: "file"})
         if self._moves:
+            sys.path_hooks[:] = [self._moving(hook, _PATH) for hook in sys.path_hooks]
             _replace(os, "system", _converting(os.system, {0: "command"}, self._move_command))
             start = _converting(subprocess.Popen.__init__, {1: "args"}, self._move_command)
             _replace(subprocess.Popen, "__init__", self._moving(start, {10: "cwd"}))
