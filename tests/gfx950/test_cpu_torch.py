@@ -1,6 +1,8 @@
 """Code written for a GPU, on the CPU."""
 
 import runpy
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -53,3 +55,15 @@ def test_events_queues_and_properties(cpu):
 def test_graphs_are_unsupported(cpu):
     with pytest.raises(UnsupportedError, match="graphs"):
         torch.cuda.CUDAGraph()
+
+
+def test_torch_compile_traces_through_the_stand_ins():
+    # In a process of its own, since torch.compile remembers the functions that it first saw.
+    script = """
+import torch
+from harness.portable import gfx950
+gfx950.install("cpu")
+add = torch.compile(lambda x: x.to("cuda").cuda() + torch.ones(1, device="cuda"), fullgraph=True, backend="eager")
+print(add(torch.ones(1)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tensor([2.])\n"

@@ -82,3 +82,10 @@ def test_nothing_changes_on_rocm(install):
     before = subprocess.Popen.__init__, list(sys.meta_path)
     install("rocm")
     assert (subprocess.Popen.__init__, sys.meta_path) == before
+
+
+def test_aiter_may_look_for_a_tool_that_is_not_there(cpu):
+    names = {"__name__": "aiter.probe", "subprocess": subprocess}
+    exec("status = subprocess.run('/absent/amdgpu-arch', shell=True, capture_output=True).returncode", names)
+    assert names["status"] == 127
+    assert not journal.drain().gaps

@@ -4,8 +4,9 @@ import functools
 import linecache
 import os
 import re
+import sys
+import traceback
 from pathlib import Path
-from types import FrameType
 
 import torch
 
@@ -15,11 +16,18 @@ PACKAGES = Path(torch.__file__).parent.parent
 LIBRARIES = tuple(
     f"{folder}{os.sep}" for folder in (Path(harness.__file__).parent, PACKAGES / "torch", PACKAGES / "triton")
 )
+HOOKS = ("harness.portable.gfx950", "harness.portable.hooks")
 GPU_IMPORT = re.compile(r"^\s*(?:import|from)\s+(?:aiter|triton)\b|\bcpp_extension\b", re.MULTILINE)
 
 
-def is_library(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.startswith(LIBRARIES)
+def asked_by(packages: set[str]) -> bool:
+    """Whether the nearest caller, past the standard library and the hooks that led here, is in one of these."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        package = module.partition(".")[0]
+        if package not in sys.stdlib_module_names and not module.startswith(HOOKS):
+            return package in packages
+    return False
 
 
 @functools.cache

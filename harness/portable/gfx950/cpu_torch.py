@@ -126,16 +126,16 @@ def install() -> None:
         for name in names:
             patching.replace(owner, name, on_cpu(getattr(owner, name)))
     to = on_cpu(torch.Tensor.to)
-    patching.replace(torch.Tensor, "to", lambda tensor, *args, **kwargs: to(tensor, *map(landed, args), **kwargs))
-    for name in ("cuda", "pin_memory"):
-        patching.replace(torch.Tensor, name, lambda tensor, *args, **kwargs: tensor)
-    patching.replace(torch.Tensor, "record_stream", nothing)
+    patching.around(torch.Tensor, "to")(lambda _, tensor, *args, **kwargs: to(tensor, *map(landed, args), **kwargs))
+    for name in ("cuda", "pin_memory", "record_stream"):
+        patching.around(torch.Tensor, name)(lambda _, tensor, *args, **kwargs: tensor)
     patching.replace(torch, "Generator", Generator)
     patching.around(DeviceContext, "__init__")(lambda original, context, device: original(context, landed(device)))
 
     for name, stand_in in CUDA.items():
         # torch.compile files torch's functions by identity, so each name needs an object of its own.
         patching.replace(torch.cuda, name, stand_in if isinstance(stand_in, type) else functools.partial(stand_in))
+    patching.replace(torch._C, "_cuda_getCurrentRawStream", returning(Stream.cuda_stream))
     for name, answer in {"is_available": True, "device_count": 1}.items():
         patching.replace(torch.cuda, name, for_gpu_code(getattr(torch.cuda, name), answer))
     for name, value in {"is_cuda": True, "device": GPU}.items():

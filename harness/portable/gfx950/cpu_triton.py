@@ -15,6 +15,11 @@ from harness.portable.gfx950.interpreter.ir import CannotInterpretError
 from harness.portable.gfx950.interpreter.program import Program, TooSlowError
 from harness.portable.journal import UnsupportedError
 
+STRAYS = {
+    "reads": "Here that gave zeros; a GPU gives whatever lies there, or faults.",
+    "writes": "Here that was dropped; a GPU overwrites whatever lies there, or faults.",
+}
+
 
 class Allowance:
     """The interpreter's time in one call of the submission. A call ends when the journal is drained."""
@@ -68,7 +73,7 @@ class Kernel:
         finally:
             self.allowance.spent += time.monotonic() - start
         for verb in sorted(strays):
-            note = f"The Triton kernel {self.name} {verb} outside its tensors. On a GPU the outcome depends on luck."
+            note = f"The Triton kernel {self.name} {verb} outside its tensors. {STRAYS[verb]}"
             if note not in journal.current().notes:
                 journal.current().notes.append(note)
 

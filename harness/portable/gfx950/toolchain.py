@@ -20,7 +20,7 @@ import torch
 
 from harness.portable import hooks
 from harness.portable.gfx950 import patching
-from harness.portable.gfx950.callers import is_library
+from harness.portable.gfx950.callers import asked_by
 from harness.portable.journal import UnsupportedError
 
 ON_ROCM = "Run this file on an MI355X with ROCm."
@@ -34,7 +34,7 @@ DOWNLOAD = re.compile(
 )
 # What may stand before the program that a command really runs.
 PREFIX = re.compile(r"^((\w+=\S*|sudo|env|nice|timeout \S+|uv|python[\d.]* (-\S+ )*-m|(ba)?sh -\w*c) )*")
-IMPORT_MACHINERY = re.compile(rf"^<frozen importlib|^{re.escape(hooks.__file__)}$")
+PROBING_PACKAGES = {"aiter", "csrc", "torch", "triton"}  # they look for ROCm's tools, and do without them
 EXTENSIONS = "torch.utils.cpp_extension"
 MODULES = {
     "triton": "Triton is not installed. Install it with `pip install 'triton>=3.6,<3.7'`.",
@@ -70,20 +70,14 @@ def vet_command(command: Any) -> None:
         program, path = bare.split()[0], paths[-len(bare.split())]
         if download := DOWNLOAD.match(bare):
             raise UnsupportedError(f"The submission runs `{download[0]}`. {OFFLINE}")
-        if ROCM_COMPILER.fullmatch(program) or (
-            (ROCM_TOOL.fullmatch(program) or path.startswith("/opt/rocm")) and not shutil.which(path)
-        ):
+        missing = (ROCM_TOOL.fullmatch(program) or path.startswith("/opt/rocm")) and not shutil.which(path)
+        if ROCM_COMPILER.fullmatch(program) or (missing and not asked_by(PROBING_PACKAGES)):
             raise MissingFileError(f"The submission runs {program}, which is part of ROCm. {ON_ROCM}")
 
 
 def require_module(name: str) -> None:
     """torch probes for these modules and copes without them. A submission that imports one does not."""
-    if name not in MODULES or PathFinder.find_spec(name):
-        return
-    importer = sys._getframe(1)
-    while importer.f_back and IMPORT_MACHINERY.search(importer.f_code.co_filename):
-        importer = importer.f_back
-    if not is_library(importer):
+    if name in MODULES and not PathFinder.find_spec(name) and not asked_by({"harness", "torch", "triton"}):
         raise MissingModuleError(MODULES[name])
 
 

@@ -1,5 +1,6 @@
 """Launches a kernel over its grid, a batch at a time, within a time limit."""
 
+import contextlib
 import math
 import time
 from collections.abc import Iterator
@@ -22,9 +23,19 @@ class TooSlowError(Exception):
     """The launch has outlasted its time limit, or is sure to. The argument is its projected length in seconds."""
 
 
+@contextlib.contextmanager
+def own_faults() -> Iterator[None]:
+    """Verified IR cannot raise these. They are the interpreter's faults, and must not count against the kernel."""
+    try:
+        yield
+    except (LookupError, RecursionError, TypeError, ValueError) as fault:
+        raise CannotInterpretError(f"the interpreter failed on it with {fault!r}") from fault
+
+
 class Program:
     def __init__(self, text: str) -> None:
-        self.functions = ir.parse(text)
+        with own_faults():
+            self.functions = ir.parse(text)
         self.entry = next(each for each in self.functions.values() if each.attributes["sym_visibility"] == "public")
         ops = [op for function in self.functions.values() for op in function.walk()]
         names = {op.name for op in ops}
@@ -58,7 +69,7 @@ class Program:
             # Later programs often have less to do, so a projection must be well over the limit to count.
             if first and spent > seconds / 50 and spent * total / first > 2 * seconds:
                 raise TooSlowError(spent * total / first)
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), own_faults():
                 batch = Batch(np.arange(first, min(first + self.batch_size, total)))
                 machine.run(batch, self.entry.regions[0], values)
         return memory.strays
