@@ -1,13 +1,13 @@
 """Things that exist on the leaderboard and not here. Importing or probing one succeeds; using it is unsupported."""
 
-import importlib
+import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from harness.portable import catalog
+from harness.portable import catalog, journal
 from harness.portable.hooks import filled_spec
 from harness.portable.journal import UnsupportedError
 
@@ -15,6 +15,8 @@ _USES = (
     "call getitem setitem delitem contains iter len setattr enter mro_entries fspath index float "
     "add radd mul rmul truediv rtruediv floordiv rfloordiv lt le gt ge"
 )
+_TRITON_FUNCTIONS = ("_mxfp4_quant_op", "_gemm_afp4wfp4_reduce_kernel", "pid_grid", "remap_xcd")
+_own_names: dict[ModuleType, set[str]] = {}
 
 
 class Absent:
@@ -35,19 +37,40 @@ for _use in _USES.split():
     setattr(Absent, f"__{_use}__", Absent._refuse)
 
 
+def lacking(what: str) -> str:
+    return f"The built-in aiter lacks {what}. Give a checkout of aiter with --aiter PATH."
+
+
 def complete(module: ModuleType) -> None:
     """Give a module of the built-in package the rest of the real one's names."""
 
     def missing(name: str) -> Any:
         path = f"{module.__name__}.{name}"
         if not name.startswith("__"):
-            if name in catalog.modules().get(module.__name__, ()) and path not in catalog.modules():
-                return Absent(name, f"the built-in aiter lacks {path}; give a checkout of aiter with --aiter PATH")
             if path in catalog.modules():
                 return importlib.import_module(path)
+            if name in catalog.modules().get(module.__name__, ()):
+                return _borrowable(name) or Absent(name, lacking(path))
         raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
 
     vars(module)["__getattr__"] = missing
+    _own_names[module] = set(vars(module))
+
+
+def _borrowable(name: str) -> Any:
+    """aiter has these Triton functions in many modules. They are looked up late because Triton is optional."""
+    if name in _TRITON_FUNCTIONS and importlib.util.find_spec("triton"):
+        return getattr(importlib.import_module("harness.portable.ops.triton_kernels"), name)
+    return None
+
+
+def report_replacements() -> None:
+    """A name that only the real aiter has can be assigned to, but nothing here will call the replacement."""
+    for module, names in _own_names.items():
+        for name in vars(module).keys() - names if len(vars(module)) != len(names) else ():
+            names.add(name)
+            if not isinstance(vars(module)[name], ModuleType) and name in catalog.modules().get(module.__name__, ()):
+                journal.current().lost_patches.append(lacking(f"{module.__name__}.{name}, so replacing it did nothing"))
 
 
 def find_module(root: Path, name: str) -> ModuleSpec | None:

@@ -28,6 +28,8 @@ def locate(checkout: Path | None, rocm: bool) -> AiterTree:
     root = _checkout_root(checkout) if checkout else _installed_root() if rocm else None
     if root is None:
         return AiterTree(BUILTIN, native=False, version="portable")
+    if not rocm and not importlib.util.find_spec("triton"):
+        raise UsageError("--aiter runs aiter's Triton kernels, which needs Triton: pip install 'triton==3.6.*'")
     return AiterTree(root, native=rocm, version=_revision(root) + ("" if rocm else "+portable"))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from harness.portable import flydsl, standing
+from harness.portable import flydsl, journal
 from harness.portable.hooks import Hooks
 
 _HIP_VERSION = "7.1.0"  # the leaderboard's
@@ -19,7 +19,9 @@ def adapt(hooks: Hooks) -> None:
 
 
 def note_online_tuning() -> None:
-    standing.note("online tuning needs an AMD GPU, so aiter's stock choice was used for a shape with no tuned row")
+    journal.current().notes.append(
+        "Online tuning needs an AMD GPU, so shapes with no tuned row got aiter's stock choice."
+    )
 
 
 def _arch() -> str:

@@ -65,7 +65,7 @@ def _watched(op: Callable[..., Any], wanted: _Watch) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         chosen = dict(wanted.fixed)
         for key, name, place in sources:
-            value = args[place] if place < len(args) else kwargs.get(name, _DEFAULTS.get(key))
+            value = kwargs.get(name, args[place] if place < len(args) else _DEFAULTS.get(key))
             if isinstance(value, str | int) and (value or key not in _OMITTED_IF_UNSET):
                 chosen[key] = value
         record = journal.current().dispatch

@@ -7,7 +7,7 @@ from harness.portable.absent import Absent
 from harness.portable.journal import UnsupportedError
 
 PACKAGES = r"(flydsl|_mlir|aiter\.ops\.flydsl\.kernels)(\..+)?"
-_GAP = "FlyDSL kernels compile only for AMD GPUs; run this on ROCm"
+_GAP = "FlyDSL kernels compile only for AMD GPUs. Run this on ROCm."
 
 
 def fill(module: ModuleType) -> None:

@@ -6,12 +6,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from harness.portable import standing
+from harness.portable import journal
 
-_RUNNER_ROOT = "/home/runner/aiter"
+_RUNNER_ROOT = Path("/home/runner/aiter")
 _COMPILED = (".cu", ".cuh", ".cpp", ".h", ".hpp", ".co", ".so")
-_FILE_HELPERS = {"codecs", "fileinput", "inspect", "linecache", "pathlib", "shutil", "tokenize"}
-_LIBRARIES = {*sys.stdlib_module_names, "aiter", "harness", "pandas", "torch", "triton"}
+_FILE_HELPERS = {"codecs", "fileinput", "glob", "inspect", "linecache", "os", "pandas", "pathlib", "shutil", "tokenize"}
+_LIBRARIES = {*sys.stdlib_module_names, "aiter", "harness", "torch", "triton"}
 
 
 def watch(root: Path, *, real: bool) -> None:
@@ -22,19 +22,15 @@ def watch(root: Path, *, real: bool) -> None:
             target, writes = arguments[0], arguments[2] & os.O_ACCMODE != os.O_RDONLY
         elif event == "os.rename":
             target, writes = arguments[1], True
+        elif event in ("os.listdir", "os.scandir"):
+            target, writes = arguments[0], False
         else:
             return
-        if not isinstance(target, str | os.PathLike):
-            return
-        path = os.path.normpath(target)
-        for prefix in prefixes:
-            if path.startswith(prefix) and _by_submission(sys._getframe(1)):
-                name = path.removeprefix(prefix)
-                if not os.path.isdir(f"{prefix}aiter") or not os.path.samefile(f"{prefix}aiter", root / "aiter"):
-                    standing.lost_patch(f"{path} is not the aiter in use, because this sandbox cannot show it there")
-                elif reason := _real_objection(name, writes) if real else _builtin_objection(root, name, writes):
-                    standing.lost_patch(reason)
-                return
+        path = str(os.path.normpath(target)) if isinstance(target, str | os.PathLike) else ""
+        if path.startswith(prefixes) and _by_submission(sys._getframe(1)):
+            reason = _objection(root, Path(path), writes, real)
+            if reason and reason not in journal.current().lost_patches:
+                journal.current().lost_patches.append(reason)
 
     sys.addaudithook(audit)
 
@@ -50,22 +46,22 @@ def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def _is_kernel_source(name: str) -> bool:
-    return name.startswith(("csrc/", "hsa/", "3rdparty/")) or name.endswith(_COMPILED)
-
-
-def _builtin_objection(root: Path, name: str, writes: bool) -> str | None:
-    # A patch that does not find its text writes nothing, so reading is the only sign of it.
-    if name.endswith(".py") or _is_kernel_source(name) or not (writes or (root / name).exists()):
-        return (
-            f"{name} was opened, but the built-in aiter does not have AMD's source; give a checkout with --aiter PATH"
-        )
-    return None
-
-
-def _real_objection(name: str, writes: bool) -> str | None:
-    if writes and _is_kernel_source(name):
-        return f"the edit to {name} concerns a compiled kernel, which only ROCm builds"
-    if writes and name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") in sys.modules:
-        return f"{name} was edited after its import; the leaderboard loads a submission twice, and so sees the edit"
+def _objection(root: Path, path: Path, writes: bool, real: bool) -> str | None:
+    if not path.is_relative_to(root):
+        shown = _RUNNER_ROOT / "aiter"
+        if not (shown.exists() and shown.samefile(root / "aiter")):
+            return f"{path} is not the aiter in use, which this sandbox cannot show at {_RUNNER_ROOT}."
+        root = _RUNNER_ROOT
+    name = str(path.relative_to(root))
+    compiled = name.startswith(("csrc/", "hsa/", "3rdparty/")) or name.endswith(_COMPILED)
+    if not real:
+        # A patch that does not find its text writes nothing, so reading is the only sign of it.
+        if compiled or path.suffix == ".py" or not (path.parent if writes else path).exists():
+            return (
+                f"The built-in aiter does not have AMD's {name}, which was opened. Give a checkout with --aiter PATH."
+            )
+    elif writes and compiled:
+        return f"The edit to {name} concerns a compiled kernel, which only ROCm builds."
+    elif writes and name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") in sys.modules:
+        return f"{name} was edited after its import. Only the leaderboard, which loads a file twice, sees such an edit."
     return None

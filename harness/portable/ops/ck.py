@@ -22,18 +22,18 @@ _KERNELS = {
     2: {*_WIDE, "64x32x32x128_1x1_v1", "64x64x128x128_1x1_v3", "64x128x128x128_1x1_v3"},
 }
 _NAMES = {
-    1: r"moe_ck2stages_gemm1_(\w+)_MulABScaleShuffled_(v\d)_Nswizzle0_Quant3_MulRoutedWeight0_silu_FP4X2_FP4X2_B16",
-    2: r"moe_ck2stages_gemm2_(\w+)_MulABScaleExpertWeightShuffled_(v\d)_Nswizzle0_Quant3_MulRoutedWeight1_FP4X2_FP4X2_B16",
+    1: r"gemm1_(\w+)_MulABScaleShuffled_(v\d)_Nswizzle0_Quant3_MulRoutedWeight0_silu",
+    2: r"gemm2_(\w+)_MulABScaleExpertWeightShuffled_(v\d)_Nswizzle0_Quant3_MulRoutedWeight1",
 }
 
 
 def _tile_rows(stage: int, name: str | None, block_m: int, *, usual_variant: bool) -> int:
     """A kernel that is found by name has its own tile; otherwise block_m picks one."""
     if name and usual_variant:
-        match = re.fullmatch(_NAMES[stage], name)
+        match = re.fullmatch(f"moe_ck2stages_{_NAMES[stage]}_FP4X2_FP4X2_B16", name)
         if match and "_".join(match.groups()) in _KERNELS[stage]:
             return int(match[1].split("x")[1])
-        journal.current().notes.append(f"aiter has no CK kernel {name}, so it chose one by block_m")
+        journal.current().notes.append(f"aiter has no CK kernel {name}, so it chose one by block_m.")
     if block_m not in _BLOCK_SIZES:
         raise RuntimeError(f"Unsupported block_m value for moe heuristic dispatch: {block_m}")
     return block_m

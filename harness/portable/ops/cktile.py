@@ -51,7 +51,7 @@ def cktile_moe_gemm1(
     tokens, k = len(XQ), XQ.shape[-1]
     if split_k is None or split_k < 2:
         cannot_tell(
-            "without split-K, CK-tile's stage 1 expects gate and up interleaved, which the task's weights are not"
+            "Without split-K, CK-tile's stage 1 expects gate and up interleaved, which the task's weights are not"
         )
     if k % (split_k * _TILE_K):
         cannot_tell(f"ksplit {split_k} does not cut {k} columns into whole tiles of {_TILE_K}")

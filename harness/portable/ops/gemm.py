@@ -60,11 +60,11 @@ def gemm_a4w4_asm(
     if bias is not None or alpha != 1 or beta != 0:
         cannot_tell("gemm_a4w4_asm was given a bias, alpha or beta")
     if not kernelName and bpreshuffle is False:
-        cannot_tell("by its source, gemm_a4w4_asm picks a kernel for shuffled weights even with bpreshuffle=False")
+        cannot_tell("By its source, gemm_a4w4_asm picks a kernel for shuffled weights even with bpreshuffle=False")
     splits = 2 ** (log2_k_split or 0)
     if splits > 1 and kernelName and kernelName not in _SPLIT_KERNELS:
         journal.current().notes.append(
-            "log2_k_split has no effect: only the 256x256 and 128x512 assembly kernels split K"
+            "log2_k_split has no effect: only the 256x256 and 128x512 assembly kernels split K."
         )
         splits = 1
     if 2 * A.shape[1] % splits:

@@ -26,7 +26,7 @@ def window(tensor: Tensor, dtype: torch.dtype, *shape: int, strides: tuple[int, 
     memory = _from_address(tensor, dtype)
     strides = strides or tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     if 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True)) > len(memory) and all(shape):
-        cannot_tell(f"an aiter kernel that needs a {shape} array runs past the end of a {tuple(tensor.shape)} tensor")
+        cannot_tell(f"An aiter kernel that needs a {shape} array runs past the end of a {tuple(tensor.shape)} tensor")
     return memory.as_strided(shape, strides)
 
 

@@ -33,7 +33,7 @@ def _exported(name: str) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if name not in OPS:
-            raise UnsupportedError(f"aiter's compiled op {name} has no portable version; run this on ROCm")
+            raise UnsupportedError(f"aiter's compiled op {name} has no portable version. Run this on ROCm.")
         return OPS[name](*args, **kwargs)
 
     if name in OPS:

@@ -29,7 +29,7 @@ def dynamic_per_group_scaled_quant_fp4(
     num_rows_factor: int = 1,
 ) -> None:
     if group_size != mxfp4.BLOCK:
-        cannot_tell(f"the HIP quantizer was asked for groups of {group_size}")
+        cannot_tell(f"The HIP quantizer was asked for groups of {group_size}")
     x = input.reshape(-1, input.shape[-1])
     if num_rows is not None:
         x = x[: int(num_rows.flatten()[0]) * num_rows_factor]
@@ -39,16 +39,20 @@ def dynamic_per_group_scaled_quant_fp4(
     window(scales, torch.uint8, *stored.shape).copy_(stored)
 
 
-@stand_in
 def moe_mxfp4_sort(
     blockscale_e8m0: Tensor, sorted_ids: Tensor, num_valid_ids: Tensor, token_num: int, block_size: int = 32
 ) -> Tensor:
     """One shuffled row of scales for each sorted entry, from `[tokens, blocks]` or `[tokens, topk, blocks]`."""
-    assert block_size % 32 == 0, f"block_m must be a multiple of 32 to sort MXFP4 scales, not {block_size}"
     topk = blockscale_e8m0.shape[1] if blockscale_e8m0.dim() == 3 else 1
     scales = blockscale_e8m0.view(torch.uint8).flatten(0, -2)
+    return _sort_scales(scales, sorted_ids, num_valid_ids, token_num, topk, block_size)
+
+
+@stand_in
+def _sort_scales(scales: Tensor, sorted_ids: Tensor, valid: Tensor, tokens: int, topk: int, block_m: int) -> Tensor:
+    assert block_m % 32 == 0, f"block_m must be a multiple of 32 to sort MXFP4 scales, not {block_m}"
     token, slot = token_and_slot(sorted_ids)
-    used = (torch.arange(len(token), device=token.device) < num_valid_ids.flatten()[0]) & (token < token_num)
+    used = (torch.arange(len(token), device=token.device) < valid.flatten()[0]) & (token < tokens)
     rows = (token if topk == 1 else token * topk + slot).clamp_(0, len(scales) - 1)
     shuffled = mxfp4.shuffle_scales(scales.index_select(0, rows).mul_(used[:, None]))
     return shuffled[: mxfp4.round_up(len(token), 32)].view(E8M0).view(-1, scales.shape[1])
@@ -64,5 +68,4 @@ def fused_dynamic_mxfp4_quant_moe_sort(
     scaling_mode: str = "even",
 ) -> tuple[Tensor, Tensor]:
     codes, scales = quantize(x, mxfp4.MOE_ACT)
-    by_token = scales.unflatten(0, (-1, topk))
-    return codes.view(FP4), moe_mxfp4_sort(by_token, sorted_ids, num_valid_ids, token_num, block_size)
+    return codes.view(FP4), _sort_scales(scales, sorted_ids, num_valid_ids, token_num, topk, block_size)

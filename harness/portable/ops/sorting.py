@@ -78,7 +78,7 @@ def read_entries(sorted_ids: Tensor, expert_ids: Tensor, valid: Tensor, tokens: 
     unit = getattr(expert_ids, "unit_size", tile)
     if unit != tile:
         cannot_tell(
-            f"tokens were sorted in blocks of {unit} but the kernel's tile has {tile} rows, "
+            f"Tokens were sorted in blocks of {unit} but the kernel's tile has {tile} rows, "
             "so by its source it applies the wrong experts"
         )
     length = min(int(valid.flatten()[0]), len(sorted_ids))

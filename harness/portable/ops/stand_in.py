@@ -6,7 +6,7 @@ from typing import NoReturn, ParamSpec, TypeVar
 
 import torch
 
-from harness.portable import journal, standing
+from harness.portable import absent, journal
 from harness.portable.journal import UnsupportedError
 
 P = ParamSpec("P")
@@ -19,7 +19,7 @@ def stand_in(op: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(op)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
         journal.current().portable_ops = True
-        standing.repeat()
+        absent.report_replacements()
         with torch.no_grad(), torch._C._DisableAutocast():
             return op(*args, **kwargs)
 
@@ -27,9 +27,9 @@ def stand_in(op: Callable[P, R]) -> Callable[P, R]:
 
 
 def cannot_tell(what: str) -> NoReturn:
-    raise UnsupportedError(f"{what}; only the real kernel can settle the result, so run this on ROCm")
+    raise UnsupportedError(f"{what}. Only the real kernel can settle the result, so run this on ROCm.")
 
 
 def refuse_graph_capture(tensor: torch.Tensor) -> None:
     if tensor.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-        raise UnsupportedError("portable MoE ops wait for the device, which a captured graph forbids; run this on ROCm")
+        raise UnsupportedError("Portable MoE ops wait for the device, which graph capture forbids. Run this on ROCm.")

@@ -26,7 +26,7 @@ class Operand(NamedTuple):
 
 
 def _needs_the_kernel(what: str) -> UnsupportedError:
-    return UnsupportedError(f"{what}; to run aiter's own Triton kernel, give a checkout with --aiter PATH")
+    return UnsupportedError(f"{what}. To run aiter's own Triton kernel, give a checkout with --aiter PATH.")
 
 
 def _bytes(tensor: Tensor, rows: int, columns: int) -> Tensor:
@@ -36,7 +36,7 @@ def _bytes(tensor: Tensor, rows: int, columns: int) -> Tensor:
     if tensor.dtype in (FP4, E8M0) and name not in taught:
         raise KeyError(name)
     if tensor.element_size() != 1:
-        raise _needs_the_kernel(f"codes or scales were given as {tensor.dtype}")
+        raise _needs_the_kernel(f"Codes or scales were given as {tensor.dtype}")
     return window(tensor, torch.uint8, rows, columns, strides=(tensor.stride(0), tensor.stride(1)))
 
 

@@ -24,7 +24,7 @@ from aiter.jit.utils.torch_guard import torch_compile_guard
 from aiter.ops.flydsl.utils import is_flydsl_available
 from aiter.ops.triton.quant.fused_mxfp4_quant import fused_dynamic_mxfp4_quant_moe_sort
 from aiter.utility import fp4_utils
-from harness.portable import checkout, flydsl
+from harness.portable import checkout
 from harness.portable.ops.gemm import next_power_of_2 as nextPow2
 from harness.portable.ops.stand_in import cannot_tell
 
@@ -450,5 +450,8 @@ def asm_stage1(*args: Any, kernelName: str = "", **kwargs: Any) -> Tensor:
     cannot_tell(f"{kernelName!r} is not a ck2stages kernel, so aiter looks for it among its assembly kernels")
 
 
-def _flydsl_stage2_wrapper(*args: Any, **kwargs: Any) -> None:
-    flydsl.refuse()
+def _flydsl_stage2_wrapper(*args: Any, kernelName: str = "", **kwargs: Any) -> None:
+    parameters = aiter.ops.flydsl.moe_kernels.get_flydsl_kernel_params(kernelName)
+    if parameters is None:
+        raise ValueError(f"Invalid FlyDSL kernel name: {kernelName}")
+    aiter.ops.flydsl.flydsl_moe_stage2(*args, **parameters | kwargs)

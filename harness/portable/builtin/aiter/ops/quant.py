@@ -10,7 +10,7 @@ from aiter.utility import dtypes, fp4_utils
 from torch import Tensor
 
 from harness import mxfp4
-from harness.portable.absent import Absent
+from harness.portable.absent import Absent, lacking
 
 dynamic_per_group_scaled_quant_fp4 = compiled("module_quant", "dynamic_per_group_scaled_quant_fp4")
 
@@ -52,7 +52,7 @@ def per_1x32_f4_quant_hip(
 def _for_type(qType: QuantType, mx: Callable[..., Any]) -> Any:
     if qType == QuantType.No:
         return lambda x, *args, **kwargs: (x, None)
-    return mx if qType == QuantType.per_1x32 else Absent("quant", f"the built-in aiter lacks {qType}; use --aiter PATH")
+    return mx if qType == QuantType.per_1x32 else Absent("quant", lacking(str(qType)))
 
 
 def get_torch_quant(qType: QuantType) -> Callable[..., Any]:

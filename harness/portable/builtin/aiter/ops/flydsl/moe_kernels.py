@@ -30,7 +30,9 @@ def flydsl_moe_stage1(*args: Any, **kwargs: Any) -> NoReturn:
     flydsl.refuse()
 
 
-def flydsl_moe_stage2(*args: Any, **kwargs: Any) -> NoReturn:
+def flydsl_moe_stage2(
+    *args: Any, tile_m: int = 32, tile_n: int = 128, tile_k: int = 256, mode: str = "atomic", **kwargs: Any
+) -> NoReturn:
     flydsl.refuse()
 
 

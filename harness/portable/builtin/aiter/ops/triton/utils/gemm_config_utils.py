@@ -8,6 +8,7 @@ from typing import Any
 from aiter.ops.triton.utils._triton import arch_info
 from aiter.ops.triton.utils.core import AITER_TRITON_CONFIGS_PATH
 
+from harness.portable.absent import lacking
 from harness.portable.journal import UnsupportedError
 
 STANDARD_M_BOUNDS = tuple(2**power for power in range(2, 14))
@@ -26,7 +27,7 @@ def get_gemm_config(
     stem = f"{AITER_TRITON_CONFIGS_PATH}/gemm/{arch_info.get_arch()}-{config_name}"
     general, special = Path(f"{stem}.json"), Path(f"{stem}-{specialized_filename or f'N={N}-K={K}'}.json")
     if not general.exists():
-        raise UnsupportedError(f"the built-in aiter lacks {general.name}; give a checkout of aiter with --aiter PATH")
+        raise UnsupportedError(lacking(general.name))
     entries = json.loads((special if special.exists() else general).read_text())
     bounds = bounds or STANDARD_M_BOUNDS
     keys = [f"M_LEQ_{bound}" for bound in bounds if bound >= M] + [
