@@ -33,10 +33,12 @@ def gist(message: str) -> str:
     return lines[-1 if lines[0].startswith("Traceback") else 0].strip()
 
 
-def caveats(old: Run, new: Run) -> list[str]:
+def caveats(old: Run, new: Run, history: Sequence[Run]) -> list[str]:
     notes = []
     if old.version.sha256 and old.version.sha256 == new.version.sha256:
         notes.append("Both sides are the same code.")
+    elif old.version.sha256 and new.version.sha256 and not all(dispatch_sources(run, history) for run in (old, new)):
+        notes.append("To see which shapes aiter dispatches differently, check both source files with --store.")
     if new.mode == "unknown":
         notes.append("Neither log says whether it is a benchmark or a ranked run. This holds only if both are alike.")
     for field in ("driver", "torch", "triton", "aiter", "flush_bytes"):

@@ -76,5 +76,5 @@ def remedy(found: Interval, pairs: int, threshold: float, questions: int) -> str
     for look in (look for look in LOOKS if look > pairs):
         error, freedom = found.error * math.sqrt(pairs / look), look - 1 - 2 * (look // _TRIM_GPU)
         if Interval(found.centre, error, freedom, alpha_at(look) / questions).verdict(threshold) != "inconclusive":
-            return f"about {look} pairs of processes should settle it ({math.ceil(look / pairs)} times the --budget)"
+            return f"if this holds, {look} pairs of processes settle it ({math.ceil(look / pairs)} times the --budget)"
     return f"even {LOOKS[-1]} pairs of processes would not settle it at this noise"

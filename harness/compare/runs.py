@@ -39,7 +39,7 @@ def compare_runs(old: Run, new: Run, threshold: float = 0.01, history: Sequence[
     )
     comparison.portable = any(row.portable for row in comparison.shapes)
     if comparison.reason is None:
-        comparison.notes = causes.caveats(old, new)
+        comparison.notes = causes.caveats(old, new, history)
         _decide(comparison, old, new, history)
     return comparison
 

@@ -162,6 +162,7 @@ def test_a_logged_shape_that_moved_without_a_change_of_dispatch_is_pointed_out()
     checks[1].shapes[2].dispatch = {"ksplit": 2}
     old, new = imported("a", TIMES, source="a"), imported("b", TIMES * [1.08, 1, 1.08, 1, 1, 1], source="b")
     assert [row.unexplained for row in compare_runs(old, new, history=checks).shapes] == [True, *[False] * 5]
+    assert "--store" in compare_runs(old, new).notes[0]
 
 
 def test_the_kernel_that_moved_most_comes_first():
