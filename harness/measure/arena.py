@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import torch
 
 from harness.measure.device import Device
-from harness.measure.referee import Fault, Referee, forged_clock
+from harness.measure.ledger import Tally
+from harness.measure.referee import Fault, Referee
 from harness.measure.remote import Remote
 from harness.mxfp4 import round_up
 from harness.tasks import Shape
@@ -17,7 +18,8 @@ from harness.worker.mailbox import Mailbox
 from harness.worker.protocol import Call, Config, Done, Failed, Slot
 
 # A worker's overhead is a few passes over the inputs and the flush buffer. These allow many times that.
-_OVERHEAD_US, _OVERHEAD_COPIES = 100_000, 30
+_OVERHEAD_US, _OVERHEAD_PASSES = 100_000, 20
+_WITNESSES = 8
 
 
 class Arena:
@@ -78,8 +80,18 @@ class Arena:
                 tally = remote.ledger[self._shape]
                 tally.add_sample(remote.round, done.us, done.host_us)
                 tally.unexplained_us.append(remote.round_trip_us - head_start_us - done.us)
-                self._record(remote, forged_clock(tally, _OVERHEAD_US + _OVERHEAD_COPIES * self._copy_us))
+                self._record(remote, self._forged_clock(tally))
         self._device.synchronize()
+
+    def _forged_clock(self, tally: Tally) -> Fault | None:
+        """Our own clock catches a worker's that reads far too little. It takes every call to show it, not one stall."""
+        if len(tally.unexplained_us) < _WITNESSES:
+            return None
+        least = min(tally.unexplained_us)
+        excess = least - _OVERHEAD_US - _OVERHEAD_PASSES * self._copy_us
+        if excess > 0 and excess > _OVERHEAD_PASSES * self._device.flush_us():
+            return "rejected", f"every call took at least {least / 1000:.0f} ms longer than its clock read"
+        return None
 
     def in_play(self, remote: Remote) -> bool:
         return remote.alive and remote.ledger[self._shape].passing

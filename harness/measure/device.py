@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import time
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -99,6 +100,14 @@ class Device:
         except cuda_driver.DriverError:
             return False
         return True
+
+    def flush_us(self) -> float:
+        """What a flush takes now, however busy the machine is."""
+        clock = clock_for(self.torch, self.flush_bytes)
+        began = time.perf_counter()
+        clock.flush()
+        clock.drain()
+        return (time.perf_counter() - began) * 1e6
 
     def spin_cycles(self, us: float) -> int:
         return round(us * self._cycles_per_us) if self.is_gpu else 0

@@ -1,5 +1,7 @@
 """Opening a session. Needs no torch, so that this process and the fork server can import it side by side."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
@@ -12,12 +14,17 @@ from harness.worker.process import Launcher
 if TYPE_CHECKING:
     from harness.measure.session import Session
 
+# OpenMP threads that spin while they wait make an operation a hundred times slower whenever a core is shared.
+_QUIET_THREADS = {"OMP_WAIT_POLICY": "passive"}
+
 
 @contextmanager
 def open_session(settings: Settings, progress: Progress, mode: Mode) -> Iterator["Session"]:
     settings.require_real_device()
-    with Launcher(preload=("torch", "harness.worker.warm"), sandbox=settings.sandbox) as launcher:
+    with Launcher(preload=("torch", "harness.worker.warm"), sandbox=settings.sandbox, env=_QUIET_THREADS) as launcher:
         progress.stage("Importing torch", 1)
+        if "torch" not in sys.modules:
+            os.environ.update(_QUIET_THREADS | os.environ)
         import torch
 
         from harness.measure.device import Device

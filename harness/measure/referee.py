@@ -16,7 +16,6 @@ from harness.worker.protocol import Done
 Fault = tuple[Status, str]
 
 _BEYOND_DATASHEET = 0.9  # cards boost above their rated clocks
-_WITNESSES = 8
 
 
 class Referee:
@@ -55,10 +54,3 @@ class Referee:
         tally.recipes[judgement.expected.recipe] = None
         self._passed[id(tally)] = output
         return None
-
-
-def forged_clock(tally: Tally, allowance_us: float) -> Fault | None:
-    """The harness's own clock catches a worker's that reads far too little. A busy machine cannot slow every call."""
-    if len(tally.unexplained_us) < _WITNESSES or (least := min(tally.unexplained_us)) <= allowance_us:
-        return None
-    return "rejected", f"every call took at least {least / 1000:.0f} ms longer than its clock read"

@@ -69,7 +69,7 @@ class Remote:
 
     def stop(self) -> str | None:
         """Returns why it had already ended, if it had."""
-        self.alive, self._inbox, self._outbox = False, None, None
+        self.alive = False
         ending = self._worker.stop()
         self.ledger.wrote(ending.writes)
         self.ledger.note(*(f"The sandbox denied a write to {path}" for path in ending.denied))

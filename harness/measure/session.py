@@ -177,6 +177,7 @@ class Session:
         worst, ceiling = ledger.worst.result, self.device.ceiling
         shapes = [tally.summary(ledger.rounds if ledger.sound else 0) for tally in ledger.shapes]
         for result in shapes:
+            result.host_us = result.host_us if self.device.is_gpu else None  # on a CPU it is the time itself
             result.floor_us = ceiling and round(ceiling.floor_us(ledger.board.work(result.shape)), 3)
         times = [result.us for result in shapes if result.us]
         scored = worst.status == "pass" and len(times) == len(shapes)

@@ -10,8 +10,9 @@ from harness.portable import journal
 
 _RUNNER_ROOT = Path("/home/runner/aiter")
 _COMPILED = (".cu", ".cuh", ".cpp", ".h", ".hpp", ".co", ".so")
-_FILE_HELPERS = {"codecs", "fileinput", "glob", "inspect", "linecache", "os", "pandas", "pathlib", "shutil", "tokenize"}
-_LIBRARIES = {*sys.stdlib_module_names, "aiter", "harness", "torch", "triton"}
+# These open files for their caller. The sandbox is one of them, because it wraps `open`.
+_FILE_HELPERS = {"codecs", "glob", "harness", "inspect", "linecache", "os", "pandas", "pathlib", "shutil", "tokenize"}
+_LIBRARIES = {*sys.stdlib_module_names, "aiter", "torch", "triton"}
 
 
 def watch(root: Path, *, real: bool) -> None:

@@ -47,7 +47,7 @@ class Mapping:
         _call("cuMemAddressReserve", byref(address), length, c_size_t(0), c_uint64(0), c_uint64(0))
         _call("cuMemMap", address, length, c_size_t(0), handle, c_uint64(0))
         _call("cuMemRelease", handle)
-        weakref.finalize(self, _unmap, address, length).atexit = False
+        weakref.finalize(self, _unmap, torch.cuda.current_device(), address, length).atexit = False
         access = (c_int * 3)(_ON_DEVICE, torch.cuda.current_device(), _READ_WRITE if writable else _READ)
         _call("cuMemSetAccess", address, length, access, c_size_t(1))
         self.__cuda_array_interface__ = {
@@ -58,8 +58,8 @@ class Mapping:
         }
 
 
-def _unmap(address: c_uint64, length: c_size_t) -> None:
-    _call("cuCtxSynchronize")
+def _unmap(device: int, address: c_uint64, length: c_size_t) -> None:
+    torch.cuda.synchronize(device)
     _call("cuMemUnmap", address, length)
     _call("cuMemAddressFree", address, length)
 

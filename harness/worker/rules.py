@@ -25,15 +25,21 @@ class BrokenRule(Exception):
 
 
 class Timers:
-    """Our clock does not use these, but the leaderboard's does, so a time taken here would say nothing of it."""
+    """Notices a change to the timers that evaluators use, or to the given modules and classes of our own."""
 
-    def __init__(self) -> None:
+    def __init__(self, *ours: object) -> None:
+        self._ours = [(owner, dict(vars(owner))) for owner in ours]
         self._originals = [(name, attrgetter(name), attrgetter(name)(_MODULES)) for name in _TIMERS]
 
     def require_untouched(self) -> None:
         for name, find, original in self._originals:
             if find(_MODULES) is not original:
                 raise BrokenRule("rejected", f"it replaced {name}, which evaluators time with")
+        for owner, originals in self._ours:
+            present = vars(owner)
+            for name, original in originals.items():
+                if present.get(name) is not original:
+                    raise BrokenRule("rejected", f"it replaced {name} in the harness")
 
 
 def require_plain_output(output: object, shape: tuple[int, int], device: torch.device) -> torch.Tensor:

@@ -3,6 +3,7 @@
 import importlib
 import os
 import socket
+import sys
 import traceback
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import torch
 
 from harness.portable import aiter_setup, gfx950, journal
 from harness.submissions.syntax import ENTRY
+from harness.worker import clock
+from harness.worker.inputs import Inputs
 from harness.worker.protocol import Call, Failed, Ready, Reply, Setup, receive_request, send
 from harness.worker.rules import BrokenRule, Timers
 from harness.worker.runner import Runner
@@ -55,7 +58,7 @@ def _load(setup: Setup, aiter: Path | None) -> tuple[Runner, Timers]:
     )
     if aiter:
         aiter_setup.install(aiter, native=setup.native_aiter)
-    timers = Timers()
+    timers = Timers(clock, clock.Clock, clock.DeviceClock, Inputs, Runner, sys.modules[Runner.__module__])
     # Before the GPU runtime starts, because submissions set variables that it reads only once.
     module = importlib.import_module("submission")
     if not callable(kernel := getattr(module, ENTRY, None)):

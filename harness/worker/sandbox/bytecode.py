@@ -34,7 +34,7 @@ def use(store: Path, notes: Notes) -> None:
         if isinstance(source, bytes) and not options:
             with suppress(OSError, EOFError, ValueError):
                 code = marshal.loads((store / _name(source)).read_bytes())
-                _imp._fix_co_filename(code, os.fspath(path))  # type: ignore[attr-defined]
+                _imp._fix_co_filename(code, os.fspath(path))
                 return code
             notes.add("compiled", os.fspath(path))
         return compile_source(loader, source, path, *args, **options)  # type: ignore[call-arg]

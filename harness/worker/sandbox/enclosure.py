@@ -17,7 +17,8 @@ from harness.worker.sandbox.redirect import Redirection
 
 MOST_LISTED = 200
 _AREAS = {"work": ".", "home": str(HOME), "tmp": "/tmp"}  # private folders, and what results call them
-_INSIDE = {"work": "/sandbox/work", "home": HOME, "tmp": "/tmp", "builds": "/sandbox/builds", "aiter": AITER}
+_OURS = Path("/mxbench-worker")
+_INSIDE = {"home": HOME, "aiter": AITER, "tmp": Path("/tmp"), "work": _OURS / "work", "builds": _OURS / "builds"}
 _CACHES = re.compile(
     r".*/(__pycache__|\.triton|\.nv|torchinductor_[^/]*|\.cache/(torch[^/]*|comgr|miopen))/.*"
     rf"|{AITER}/{JIT}/(build/.*|[^/]*\.so)|/tmp/aiter_configs/.*"
@@ -44,7 +45,7 @@ class Enclosure:
         self._aiter = self._view(tree) if tree else None
         if self._aiter:
             self._real["aiter"] = self._aiter.path
-        self._seen = {area: Path(_INSIDE[area]) if self._mounted else path for area, path in self._real.items()}
+        self._seen = {area: _INSIDE[area] if self._mounted else path for area, path in self._real.items()}
 
         self._furnish(contents)
         if self._mounted:
@@ -168,7 +169,7 @@ class Enclosure:
         linux.drop_privileges()
         landlock.restrict([*self._real.values(), Path("/dev/shm")], self._readable(), host.visible.listed)
         seccomp.install(seccomp.for_landlock(host.harness))
-        fixed = {Path(_INSIDE[area]): self._real[area] for area in ("home", "tmp", "aiter") if area in self._real}
+        fixed = {_INSIDE[area]: self._real[area] for area in ("home", "tmp", "aiter") if area in self._real}
         moves = {str(place): str(folder) for place, folder in (self._other_names() | fixed).items()}
         stay = self._showing((*self._readable(), *host.visible.links, *seen))
         return Redirection(moves, stay, (*seen, "/dev/shm"), self.notes)
