@@ -34,11 +34,13 @@ def gist(message: str) -> str:
 
 
 def caveats(old: Run, new: Run, history: Sequence[Run]) -> list[str]:
-    notes = []
-    if old.version.sha256 and old.version.sha256 == new.version.sha256:
+    notes, linked = [], old.version.sha256 and new.version.sha256
+    if linked and old.version.sha256 == new.version.sha256:
         notes.append("Both sides are the same code.")
-    elif old.version.sha256 and new.version.sha256 and not all(dispatch_sources(run, history) for run in (old, new)):
+    elif linked and not new.problem and not all(dispatch_sources(run, history) for run in (old, new)):
         notes.append("To see which shapes aiter dispatches differently, check both source files with --store.")
+    if old.problem != new.problem:
+        notes.append("The problem's files changed between the runs. This holds only if its inputs did not.")
     if new.mode == "unknown":
         notes.append("Neither log says whether it is a benchmark or a ranked run. This holds only if both are alike.")
     for field in ("driver", "torch", "triton", "aiter", "flush_bytes"):

@@ -25,13 +25,12 @@ def baseline(
 
 def _best(runs: Sequence[Run], task: str, environment: Environment, mode: Mode, shapes: Sequence[Shape]) -> Run:
     here = [run for run in runs if (run.task, run.environment.device) == (task, environment.device)]
-    wanted = [key(shape) for shape in shapes]
     rivals = [
         (table.conditions.threads != environment.threads, table.conditions.origin != "measured", score, run)
         for table in standings(here)
         if table.conditions.mode == mode
         for entry in table.entries
-        if (score := entry.score_over(wanted))
+        if (score := entry.score_over([key(shape) for shape in table.board.counted(shapes)]))
         for run in reversed(entry.runs)
         if run.status == "pass" and run.version.source is not None
     ]

@@ -40,22 +40,21 @@ def pair_up(old: ShapeResult, new: ShapeResult, on_cpu: bool) -> Pairs | None:
     return Pairs(times, _TRIM_CPU if on_cpu else _TRIM_GPU) if len(times) >= LEAST_PAIRS else None
 
 
-def interval(shapes: Sequence[Pairs], questions: int) -> Interval:
-    """For the geometric mean of `shapes`, which may have had different numbers of rounds.
+def interval(shapes: Sequence[Pairs], weights: Sequence[float], ratio: float, questions: int) -> Interval:
+    """For the score of `shapes`, which may have had different numbers of rounds.
 
     One process times every shape, so shapes are not independent. Rounds are, so errors are added up by round.
     """
     by_round: dict[int, float] = defaultdict(float)
     by_freedom: dict[int, float] = defaultdict(float)
-    for shape in shapes:
-        by_freedom[shape.freedom] += shape.variance
+    for shape, weight in zip(shapes, weights, strict=True):
+        by_freedom[shape.freedom] += weight**2 * shape.variance
         for round_, error in shape.errors.items():
-            by_round[round_] += error / len(shapes)
+            by_round[round_] += weight * error
     count = max(shape.count for shape in shapes)
     error = max(math.hypot(*by_round.values()), _LEAST_SPREAD / math.sqrt(count))
     satterthwaite = sum(by_freedom.values()) ** 2 / sum(part**2 / freedom for freedom, part in by_freedom.items())
-    centre = mean([math.log(shape.new_us / shape.old_us) for shape in shapes])
-    return Interval(centre, error, min(satterthwaite, max(by_freedom)), alpha_at(count) / questions)
+    return Interval(math.log(ratio), error, min(satterthwaite, max(by_freedom)), alpha_at(count) / questions)
 
 
 def shape_interval(shape: Pairs, every_shape: Sequence[Pairs], questions: int) -> Interval:
@@ -64,7 +63,7 @@ def shape_interval(shape: Pairs, every_shape: Sequence[Pairs], questions: int) -
     It is taken to be at least as noisy as their average, and gets more degrees of freedom in return. That flatters
     a shape much noisier than the rest, which is paid for by using only half of the look's share.
     """
-    own = interval([shape], questions)
+    own = interval([shape], [1], shape.new_us / shape.old_us, questions)
     if shape.count != LOOKS[0] or len(every_shape) < 3:
         return own
     average = mean([other.variance * other.count for other in every_shape]) / shape.count

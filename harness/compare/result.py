@@ -4,7 +4,8 @@ import msgspec
 
 from harness.compare.interval import Verdict
 from harness.store.record import Status
-from harness.tasks import Shape
+from harness.tasks import BOARDS, Board, Shape
+from harness.tasks.board import Described
 
 Setting = str | int | bool | None
 DispatchDiff = dict[str, tuple[Setting, Setting]]  # key -> old and new
@@ -45,7 +46,7 @@ class Side(msgspec.Struct, kw_only=True):
 
 
 class Comparison(Finding, kw_only=True):
-    """The finding on the geometric mean, and each shape's own."""
+    """The finding on the score, and each shape's own."""
 
     task: str
     device: str
@@ -56,6 +57,11 @@ class Comparison(Finding, kw_only=True):
     paired: bool = False
     shapes: list[ShapeComparison] = []
     notes: list[str] = []
+    problem: Described | None = None
+
+    @property
+    def board(self) -> Board:
+        return self.problem.board if self.problem else BOARDS[self.task]
 
     @property
     def regressed(self) -> list[Shape]:
@@ -68,8 +74,9 @@ class Comparison(Finding, kw_only=True):
 
     @property
     def unsettled(self) -> list[Shape]:
-        """The shapes worth more processes. While the score is open, that is all of them."""
-        return [row.shape for row in self.shapes if "inconclusive" in (self.verdict, row.verdict)]
+        """The shapes worth more processes. While the score is open, that is all that it counts."""
+        counted = self.board.counted([row.shape for row in self.shapes]) if self.verdict == "inconclusive" else []
+        return [row.shape for row in self.shapes if row.verdict == "inconclusive" or row.shape in counted]
 
     @property
     def exit_code(self) -> int:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from harness.compare import causes, paired, unpaired
-from harness.compare.estimate import geomean
 from harness.compare.interval import Interval, questions
 from harness.compare.result import Comparison, Finding, ShapeComparison, Side
 from harness.compare.standings import key
@@ -29,6 +28,7 @@ def compare_runs(old: Run, new: Run, threshold: float = 0.01, history: Sequence[
     check_threshold(threshold)
     comparison = Comparison(
         task=new.task,
+        problem=new.problem,
         device=new.environment.device,
         mode=new.mode,
         old=_side(old),
@@ -74,7 +74,7 @@ def _rows(old: Run, new: Run, history: Sequence[Run]) -> list[ShapeComparison]:
 def _decide(comparison: Comparison, old: Run, new: Run, history: Sequence[Run]) -> None:
     timed = [row for row in comparison.shapes if row.old_us and row.new_us]
     # A log may give a score without its shapes' times.
-    shapes = [row.shape for row in timed] or list(new.board.benchmarks)
+    shapes = new.board.counted([row.shape for row in timed] or new.board.benchmarks)
     comparison.old_us, comparison.new_us = unpaired.score_us(old, shapes), unpaired.score_us(new, shapes)
     if not (comparison.old_us and comparison.new_us):
         comparison.reason = "the runs have no timed shape in common; time both on the same shapes"
@@ -94,7 +94,7 @@ def _decide(comparison: Comparison, old: Run, new: Run, history: Sequence[Run]) 
 
 
 class _Judge:
-    """Gives a verdict on the geometric mean of any set of shapes; one shape is a set of one."""
+    """Gives a verdict on the score of any set of shapes; one shape is a set of one."""
 
     def __init__(self, old: Run, new: Run, threshold: float, questions: int, history: Sequence[Run]) -> None:
         self.old, self.new, self.threshold, self.questions = old, new, threshold, questions
@@ -122,11 +122,12 @@ class _Judge:
 
     def _paired(self, finding: Finding, shapes: Sequence[paired.Pairs]) -> Interval:
         finding.pairs = max(shape.count for shape in shapes)
-        finding.old_us = geomean(shape.old_us for shape in shapes)
-        finding.new_us = geomean(shape.new_us for shape in shapes)
+        finding.old_us = self.new.board.score([shape.old_us for shape in shapes])
+        finding.new_us = self.new.board.score([shape.new_us for shape in shapes])
         if len(shapes) == 1:
             return paired.shape_interval(shapes[0], list(self.pairs.values()), self.questions)
-        return paired.interval(shapes, self.questions)
+        weights = self.new.board.weights([shape.new_us for shape in shapes])
+        return paired.interval(shapes, weights, finding.new_us / finding.old_us, self.questions)
 
     def _advice(self, found: Interval, pairs: int) -> str:
         if pairs:

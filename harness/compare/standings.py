@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from harness.compare.causes import portable_clash
-from harness.compare.estimate import geomean
 from harness.compare.unpaired import Conditions, conditions, identity
 from harness.store.record import Run, ShapeResult
 from harness.submissions.names import natural_key
-from harness.tasks import BOARDS, Board, Shape
+from harness.tasks import Board, Shape
+from harness.tasks.board import Value
 
-Key = frozenset[tuple[str, int]]  # a shape, hashable
+Key = frozenset[tuple[str, Value]]  # a shape, hashable
 SHORT_HASH = 10
 _MODES = ("ranked", "benchmark", "unknown", "test")
 
@@ -47,7 +47,7 @@ class Entry:
 
     def score_over(self, shapes: Sequence[Key]) -> float | None:
         times = [us for shape in shapes if (us := self.us(shape))]
-        return geomean(times) if times and len(times) == len(shapes) else None
+        return self.runs[-1].board.score(times) if times and len(times) == len(shapes) else None
 
     def ratio_to(self, other: "Entry | None") -> float | None:
         """None where either has no score, or the two are not comparable."""
@@ -70,22 +70,19 @@ class Standings:
     """The versions whose times may be held against each other."""
 
     conditions: Conditions
+    board: Board  # as the newest run knows it
     entries: list[Entry]  # in the order in which they were written, as far as names and dates tell
     shapes: list[Key]  # all that were timed, the official ones first
-    scored: list[Key]  # what a score is the geometric mean of
-
-    @property
-    def board(self) -> Board:
-        return BOARDS[self.conditions.task]
+    scored: list[Key]  # what a score is made of
 
     @property
     def official(self) -> bool:
-        return self.scored == [key(shape) for shape in self.board.benchmarks]
+        return self.scored == [key(shape) for shape in self.board.counted(self.board.benchmarks)]
 
     @property
     def like_the_leaderboard(self) -> bool:
         """Whether the scores may be set beside the published ones."""
-        return self.official and "MI355X" in self.conditions.device.upper()
+        return self.official and bool(self.board.published_us) and "MI355X" in self.conditions.device.upper()
 
     @cached_property
     def history(self) -> list[Entry]:
@@ -123,7 +120,7 @@ class Standings:
         """The score of sending each shape to the version that is best at it."""
         if not self.scored or any(shape not in self.winners for shape in self.scored):
             return None
-        return geomean(self.winners[shape].us for shape in self.scored)
+        return self.board.score([self.winners[shape].us for shape in self.scored])
 
 
 def standings(runs: Iterable[Run]) -> list[Standings]:
@@ -135,7 +132,7 @@ def standings(runs: Iterable[Run]) -> list[Standings]:
         if run.mode == "test":
             checks[_subject(run)].append(run)
     order = sorted(groups, key=lambda c: (c.task, c.device, _MODES.index(c.mode), c.origin, c.threads or 0))
-    return [_standings(shared, _entries(groups[shared], checks)) for shared in order]
+    return [_standings(shared, groups[shared][-1].board, _entries(groups[shared], checks)) for shared in order]
 
 
 def _age(run: Run) -> tuple[str, str]:
@@ -191,29 +188,30 @@ def _open_failure(runs: Sequence[Run]) -> Run | None:
                 passed_later.setdefault(mode, set()).update(key(result.shape) for result in results)
         elif run.status != "unsupported":
             failed = [result.shape for result in results if result.status != "pass"]
-            official = {key(shape) for shape in failed if shape in run.board.benchmarks + run.board.tests}
+            official = {key(shape) for shape in failed if shape in run.board.official}
             cleared = run.mode in passed_later and official <= passed_later[run.mode]
             if not cleared and (official or not failed):
                 return run
     return None
 
 
-def _standings(shared: Conditions, entries: list[Entry]) -> Standings:
-    official = [key(shape) for shape in BOARDS[shared.task].benchmarks]
+def _standings(shared: Conditions, board: Board, entries: list[Entry]) -> Standings:
+    benchmarks, official = ([*map(key, shapes)] for shapes in (board.benchmarks, board.counted(board.benchmarks)))
     timed = {shape for entry in entries for shape in entry.results}
-    shapes = [shape for shape in official if shape in timed] + sorted(timed.difference(official), key=sorted)
+    shapes = [shape for shape in benchmarks if shape in timed]
+    shapes += sorted(timed.difference(benchmarks), key=lambda shape: natural_key(board.label(dict(shape))))
     for entry in entries:
         entry.score = entry.score_over(official) or _score_without_shapes(entry)
     if any(entry.score for entry in entries):
-        return Standings(shared, entries, shapes, official)
+        return Standings(shared, board, entries, shapes, official)
 
     # Nobody has a leaderboard score, as is usual on a CPU. Rank on the shapes that most versions were timed on.
     sets = Counter(frozenset(entry.results) for entry in entries if entry.results)
     usual = max(sets, key=lambda chosen: (sets[chosen], len(chosen)), default=frozenset())
-    scored = [shape for shape in shapes if shape in usual]
+    scored = [key(shape) for shape in board.counted([dict(shape) for shape in shapes if shape in usual])]
     for entry in entries:
         entry.score = entry.score_over(scored)
-    return Standings(shared, entries, shapes, scored)
+    return Standings(shared, board, entries, shapes, scored)
 
 
 def _score_without_shapes(entry: Entry) -> float | None:

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
-from harness.compare.estimate import geomean, locations, mean, variance
+from harness.compare.estimate import locations, variance
 from harness.compare.interval import FALSE_ALARMS, Interval
 from harness.store.record import Run, ShapeResult
 from harness.tasks import Shape
@@ -49,12 +49,12 @@ def identity(run: Run) -> str:
 
 
 def score_us(run: Run, shapes: Sequence[Shape]) -> float | None:
-    """The geometric mean over exactly these shapes, if the run timed them all."""
+    """The score over exactly these shapes, if the run timed them all."""
     results = [run.result(shape) for shape in shapes]
     times = [result.us for result in results if result and result.us]
     if len(times) == len(shapes):
-        return geomean(times)
-    return run.geomean_us if not run.shapes and tuple(shapes) == run.board.benchmarks else None
+        return run.board.score(times)
+    return run.geomean_us if not run.shapes and list(shapes) == run.board.counted(run.board.benchmarks) else None
 
 
 class Noise:
@@ -69,9 +69,9 @@ class Noise:
                 occasions.setdefault(identity(run), {})[run.session or run.id] = run
         self._repeats = [list(runs.values()) for runs in occasions.values() if len(runs) > 1]
 
-    def of(self, shapes: Sequence[Shape]) -> tuple[float, int]:
+    def of(self, shapes: Sequence[Shape], concentration: float) -> tuple[float, int]:
         """The variance of one run's log score over `shapes`, and how many repeats it rests on."""
-        squares = _PRIOR_REPEATS * (self._prior.together**2 + self._prior.apart**2 / len(shapes))
+        squares = _PRIOR_REPEATS * (self._prior.together**2 + self._prior.apart**2 * concentration)
         repeats = 0
         for runs in self._repeats:
             logs = [math.log(us) for run in runs if (us := score_us(run, shapes))]
@@ -82,11 +82,13 @@ class Noise:
 
 
 def interval(old: Run, new: Run, shapes: Sequence[Shape], ratio: float, noise: Noise, questions: int) -> Interval:
-    between, repeats = noise.of(shapes)
+    weights = new.board.weights([score_us(new, [shape]) or score_us(old, [shape]) or 1 for shape in shapes])
+    concentration = math.fsum(weight**2 for weight in weights)  # what is left of a noise that each shape has apart
+    between, repeats = noise.of(shapes, concentration)
     # Averaging standard errors assumes the worst: that the shapes' errors all point one way.
-    within = sum(mean([_own_error(run.result(shape)) for shape in shapes]) ** 2 for run in (old, new))
+    within = sum(fmean([_own_error(run.result(shape)) for shape in shapes], weights) ** 2 for run in (old, new))
     if old.origin == "measured" and old.mode == "benchmark" and old.seed != new.seed:
-        within += 2 * _ONE_INPUT**2 / len(shapes)
+        within += 2 * _ONE_INPUT**2 * concentration
     freedom = min(_PRIOR_REPEATS + repeats, _MOST_FREEDOM)
     return Interval(math.log(ratio), math.sqrt(2 * between + within), freedom, FALSE_ALARMS / questions)
 

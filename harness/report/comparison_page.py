@@ -22,7 +22,7 @@ def write_comparison(comparison: Comparison, old: Run, new: Run, folder: Path | 
     stem = f"{comparison.task}-{slug(before)}-vs-{slug(after)}-{comparison.mode}"
     page = Path(folder, slug(comparison.device), "comparisons", f"{stem}.md")
     blocks = [
-        f"# {new.board.leaderboard}: {markdown.literal(f'{after} against {before}')}",
+        f"# {markdown.literal(f'{new.board.leaderboard}: {after} against {before}')}",
         markdown.literal(f"{comparison.device}, {text.protocol(conditions(new))}."),
         *summary(comparison, page.with_suffix(".png"), page.parent),
         *_causes(comparison),

@@ -6,7 +6,6 @@ from harness.compare.result import Finding, Setting
 from harness.compare.standings import SHORT_HASH
 from harness.report import text
 from harness.report.table import Table, table
-from harness.tasks import BOARDS
 
 _KERNELS_PER_SHAPE = 4
 
@@ -23,8 +22,8 @@ def names(comparison: Comparison) -> tuple[str, str]:
 
 def findings(comparison: Comparison) -> list[tuple[str, Finding]]:
     """Each shape's, then the score's."""
-    label = BOARDS[comparison.task].label
-    return [*((label(row.shape), row) for row in comparison.shapes), ("geomean", comparison)]
+    label = comparison.board.label
+    return [*((label(row.shape), row) for row in comparison.shapes), (comparison.board.score_name, comparison)]
 
 
 def shapes(comparison: Comparison) -> Table:
@@ -58,7 +57,7 @@ def headline(comparison: Comparison) -> str:
 
 
 def remarks(comparison: Comparison) -> list[str]:
-    label = BOARDS[comparison.task].label
+    label = comparison.board.label
     notes = []
     regressed = [row for row in comparison.shapes if row.verdict == "slower"]
     if len(regressed) == len(comparison.shapes) > 1:
@@ -87,7 +86,7 @@ def method(comparison: Comparison) -> str:
 
 
 def dispatch(comparison: Comparison) -> Table:
-    label = BOARDS[comparison.task].label
+    label = comparison.board.label
     rows = [
         [label(row.shape), setting, *map(_setting, values)]
         for row in comparison.shapes
@@ -102,7 +101,7 @@ def _setting(value: Setting) -> str:
 
 def kernels(comparison: Comparison) -> Table:
     """The kernels that moved most, on the shapes that may have changed."""
-    label = BOARDS[comparison.task].label
+    label = comparison.board.label
     rows = [
         [
             label(row.shape),

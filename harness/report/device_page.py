@@ -30,11 +30,12 @@ def _page(run: Run) -> Path:
 
 def _write(page: Path, runs: Sequence[Run]) -> Path:
     groups = standings(runs)
+    board = groups[0].board
     devices = " and ".join(sorted({group.conditions.device for group in groups}))
     blocks = [
-        f"# {groups[0].board.leaderboard} on {markdown.literal(devices)}",
+        f"# {markdown.literal(f'{board.leaderboard} on {devices}')}",
         f"Written by `mxbench report` from {text.count(len(runs), 'stored run')}. Times are in microseconds, and a "
-        f"score is their geometric mean. Every version is also in [{page.stem}.csv]({page.stem}.csv).",
+        f"score is their {board.score_name}. Every version is also in [{page.stem}.csv]({page.stem}.csv).",
     ]
     for group in groups:
         if any(entry.results or entry.score for entry in group.entries):
@@ -72,7 +73,7 @@ def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]
 
     if group.shapes:
         yield "### Per shape"
-        yield f"Columns are {text.legend(group.board)}. Each shape's best is in bold."
+        yield f"Columns are {markdown.literal(text.legend(group.board))}. Each shape's best is in bold."
         winners = {winner.entry for winner in group.winners.values()}
         leading = set(entries[: markdown.SHOWN_ROWS - len(winners)]) | winners  # no shape's best is folded away
         timed = sorted((entry for entry in entries if entry.results), key=lambda entry: entry not in leading)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from harness.compare.standings import Standings
 from harness.report.text import printable
 from harness.store.record import Run
-from harness.tasks import BOARDS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,10 +26,16 @@ def frame(runs: Iterable[Run]) -> "pd.DataFrame":
     import pandas as pd
 
     runs = list(runs)
-    keys = [key for task in sorted({run.task for run in runs}) for key in BOARDS[task].keys]
+    boards = {run.task: run.board for run in runs}
+    keys = list({_key_column(key): None for task in sorted(boards) for key in boards[task].keys})
     columns = [*_RUN_COLUMNS, "shape", *keys, *_RESULT_COLUMNS]
-    types = dict.fromkeys(keys, "Int64") | dict.fromkeys(("geomean_us", *_TIMES), "float64") | {"portable": "bool"}
-    return pd.DataFrame([row for run in runs for row in _rows(run)], columns=columns).astype(types)
+    table = pd.DataFrame([row for run in runs for row in _rows(run)], columns=columns)
+    table[keys] = table[keys].convert_dtypes()
+    return table.astype(dict.fromkeys(("geomean_us", *_TIMES), "float64") | {"portable": "bool"})
+
+
+def _key_column(key: str) -> str:
+    return f"shape_{key}" if key in (*_RUN_COLUMNS, "shape", *_RESULT_COLUMNS) else key
 
 
 def _rows(run: Run) -> Iterator[dict[str, Any]]:
@@ -39,7 +44,8 @@ def _rows(run: Run) -> Iterator[dict[str, Any]]:
     shared = dict(zip(_RUN_COLUMNS, what + how, strict=True))
     for result in run.shapes:
         fields = {column: getattr(result, column) for column in _RESULT_COLUMNS}
-        yield {**shared, "shape": run.board.label(result.shape), **result.shape, **fields}
+        values = {_key_column(key): value for key, value in result.shape.items()}
+        yield {**shared, "shape": run.board.label(result.shape), **values, **fields}
     if not run.shapes:
         yield {**shared, "status": run.status, "portable": False, "message": run.message}
 

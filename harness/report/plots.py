@@ -99,7 +99,7 @@ def history(standings: Standings) -> bytes:
         for place, score in enumerate(scores if few else ()):
             axes.annotate(text.micros(score), (place, score), (4, 5), textcoords="offset points", fontsize=9)
 
-        axes.set(yscale="log", ylim=(low, high), ylabel="geometric mean, µs")
+        axes.set(yscale="log", ylim=(low, high), ylabel=f"{standings.board.score_name}, µs")
         axes.set_title("Score by version (lower is faster)", pad=10)
         _log_ticks(axes.yaxis, low, high, lambda us: f"{us:,.10g}")
         named = range(len(entries)) if few else [round(step * (len(entries) - 1) / 10) for step in range(11)]

@@ -67,8 +67,9 @@ def sentence(text: str) -> str:
 
 def column(board: Board, shape: Key) -> str:
     """A shape's name where space is short. `legend` explains it."""
-    values = dict(shape)
-    return "/".join(str(values[key]) for key in board.label_keys) if values in board.benchmarks else board.label(values)
+    if (values := dict(shape)) not in board.benchmarks:
+        return board.label(values)
+    return "/".join(str(values.get(key, "-")) for key in board.label_keys)
 
 
 def legend(board: Board) -> str:

@@ -90,9 +90,8 @@ def shape_times(standings: Standings, entries: Iterable[Entry]) -> Table:
         ]
         for entry in entries
     ]
-    return table(
-        ["Version", *text.columns(standings.board, standings.shapes), "Geomean", "vs baseline", "Status"], rows
-    )
+    shapes, score = text.columns(standings.board, standings.shapes), standings.board.score_name.capitalize()
+    return table(["Version", *shapes, score, "vs baseline", "Status"], rows)
 
 
 def dispatching(standings: Standings) -> str:
@@ -119,7 +118,7 @@ def footnotes(standings: Standings) -> list[str]:
     notes = []
     if standings.scored and not standings.official:
         shapes = ", ".join(text.columns(standings.board, standings.scored))
-        notes.append(f"These are not leaderboard scores: the geometric mean covers only {shapes}.")
+        notes.append(f"These are not leaderboard scores: they cover only {shapes}.")
     if standings.baseline and len(standings.history) > 1:
         notes.append(f"The baseline is {name(standings.baseline)}. Lower is faster.")
     if portable := sum(entry.portable for entry in standings.entries):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from harness.store.pytest_format import pytest_fields
 from harness.store.record import Process, Run
 from harness.tasks import BOARDS
+from harness.tasks.board import Value
 
 FORMAT = 1
 Samples = list[list[Process]]  # for each of a run's shapes
@@ -116,10 +117,14 @@ def _check_sense(file: _File) -> None:
     run = file.run
     if datetime.fromisoformat(run.created).utcoffset() != timedelta(0):
         raise ValueError("damaged (its date is not in UTC)")
-    if run.task not in BOARDS:
+    if not (run.problem or run.task in BOARDS) or (board := run.board).name != run.task:
         raise ValueError(f"its task {run.task!r} is unknown to this mxbench")
-    keys = set(run.board.keys)
-    if any(result.shape.keys() != keys for result in run.shapes + run.checks):
+    official = board.official
+    unknown = [result.shape for result in run.shapes + run.checks if result.shape not in official]
+    for shape in [*unknown, *official] if run.problem else unknown:
+        if not all(isinstance(value, Value) for value in shape.values()):
+            raise ValueError("damaged (a shape's value is not a number or a word)")
+    if any(not {*board.required_keys} <= shape.keys() <= {*board.keys} for shape in unknown):
         raise ValueError(f"damaged (a shape lacks the keys of {run.task})")
     if any(us is not None and not 0 < us < math.inf for us in (run.geomean_us, *(result.us for result in run.shapes))):
         raise ValueError("damaged (a time is not a positive number)")

@@ -21,13 +21,19 @@ _SHORT_HASH = 10
 
 def select(runs: Sequence[Run], task: str | None = None, device: str | None = None) -> list[Run]:
     """The runs of `task`, on devices whose kind is `device` or whose name contains it."""
-    task = valid_task(task)
+    task = _stored_task(runs, task)
     part = (device or "").casefold()
     return [
         run
         for run in runs
         if task in (None, run.task) and (part == run.environment.kind or part in run.environment.device.casefold())
     ]
+
+
+def _stored_task(runs: Sequence[Run], typed: str | None) -> str | None:
+    """A problem that is not built in is known by its runs."""
+    problems = {run.task: run.problem.leaderboard for run in runs if run.problem}
+    return next((task for task, name in problems.items() if typed in (task, name)), None) or valid_task(typed, problems)
 
 
 def runs_of(runs: Sequence[Run], name: str, task: str | None = None, device: str | None = None) -> list[Run]:
@@ -39,7 +45,7 @@ def runs_of(runs: Sequence[Run], name: str, task: str | None = None, device: str
     if len(tasks := sorted({run.task for run in found})) > 1:
         raise UsageError(f"{name!r} is ambiguous: it has runs of {' and '.join(tasks)}. Write task/name or pass --task")
     if any(_is_called(run, name) for run in found):
-        return _version_called(name, found, select(pool, tasks[0]))
+        return _version_called(name, found, [run for run in pool if run.task == tasks[0]])
     if len({run.version.sha256 for run in found}) > 1:
         raise UsageError(_ambiguous(name, found))
     return found
@@ -95,6 +101,7 @@ def already_measured(
     for run in reversed(runs):
         if (
             (run.version.sha256, run.task, run.mode, run.origin) == (candidate.sha256, candidate.task, mode, "measured")
+            and run.problem == candidate.problem
             and _same_environment(run.environment, environment)
             and run.status in ("pass", "wrong", "rejected")
             # A failure on some other shape says nothing about these.
@@ -111,7 +118,7 @@ def _same_environment(stored: Environment, current: Environment) -> bool:
     return all(getattr(stored, field) == value for field, value in known.items() if field not in ignored)
 
 
-def _tried(run: Run) -> frozenset[frozenset[tuple[str, int]]]:
+def _tried(run: Run) -> frozenset[frozenset[tuple[str, object]]]:
     return frozenset(frozenset(result.shape.items()) for result in run.shapes if result.status != "unsupported")
 
 

@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 
 from harness.store.record import Run, ShapeResult
-from harness.tasks import BOARDS, Shape
+from harness.tasks import Board, Shape
 
 
-def benchmark_name(task: str, shape: Shape) -> str:
+def benchmark_name(board: Board, shape: Shape) -> str:
     """The `fullname` by which --benchmark-compare matches a shape, whichever version was timed on it."""
-    return f"{task}[{BOARDS[task].label(shape)}]"
+    return f"{board.name}[{board.label(shape)}]"
 
 
 def pytest_fields(run: Run) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def _entry(run: Run, result: ShapeResult) -> dict[str, Any]:
         for us in process.us:
             stats.update(us * 1e-6)
     rounded = {key: float(f"{x:.7g}") if isinstance(x, float) else x for key, x in stats.as_dict().items()}
-    name = benchmark_name(run.task, result.shape)
+    name = benchmark_name(run.board, result.shape)
     return {
         "group": f"{name} {run.mode}, {run.environment.device}",
         "name": run.version.name + (" (portable aiter)" if result.portable else ""),

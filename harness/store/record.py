@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from harness.tasks import BOARDS, Board, Shape
+from harness.tasks.board import Described
 
 Status = Literal["pass", "wrong", "rejected", "crashed", "timeout", "unsupported"]
 # ranked: new tensors for every call. benchmark: one input, reused. test: not timed. unknown: a log that does not say.
@@ -107,13 +108,14 @@ class Run(msgspec.Struct, kw_only=True, omit_defaults=True):
     id: str  # 16 hex digits
     created: str  # UTC, ISO 8601
     task: str
+    problem: Described | None = None  # None for a built-in task
     origin: Literal["measured", "imported"]
     mode: Mode
     version: Version
     environment: Environment
     status: Status
     message: str | None = None
-    geomean_us: float | None = None  # over `shapes`; None unless every one of them passed and was timed
+    geomean_us: float | None = None  # the score over `shapes`; None unless every one of them passed and was timed
     shapes: list[ShapeResult] = []
     checks: list[ShapeResult] = []  # the official test shapes, which are never timed
     # Measured runs that share one were interleaved, so they compare in pairs. Imported ones are the same result.
@@ -127,7 +129,7 @@ class Run(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def board(self) -> Board:
-        return BOARDS[self.task]
+        return self.problem.board if self.problem else BOARDS[self.task]
 
     @property
     def label(self) -> str:

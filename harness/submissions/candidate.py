@@ -8,6 +8,8 @@ from pathlib import Path
 
 from harness.store.record import Version
 from harness.submissions.origin import SourceFile
+from harness.tasks import BOARDS, Board
+from harness.tasks.board import Described
 
 
 def content_hash(source: bytes) -> str:
@@ -36,6 +38,11 @@ class Candidate:
     sha256: str
     path: Path
     revision: str | None = None  # the commit, if `source` came from git and not from the file at `path`
+    problem: Described | None = field(default=None, repr=False, hash=False)  # None for a built-in task
+
+    @property
+    def board(self) -> Board:
+        return self.problem.board if self.problem else BOARDS[self.task]
 
     @property
     def label(self) -> str:

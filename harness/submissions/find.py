@@ -11,19 +11,26 @@ from harness.submissions.names import listing, natural_key, shortest_unique, sug
 from harness.submissions.origin import SourceFile, names_a_file, read_file, read_source
 from harness.submissions.syntax import ENTRY, binds_entry
 from harness.submissions.task import OtherLeaderboard, detect_task, task_by_content, valid_task
-from harness.tasks import BOARDS
+from harness.tasks import BOARDS, Board
+from harness.tasks.board import Described
 
 CANDIDATES = Path("candidates")
 Warn = Callable[[str], None]
 _log = logging.getLogger(__name__)
 
 
-def find_candidates(arguments: Sequence[str], task: str | None = None, warn: Warn = _log.warning) -> list[Candidate]:
+def find_candidates(
+    arguments: Sequence[str], task: str | Board | None = None, warn: Warn = _log.warning
+) -> list[Candidate]:
     """The candidates that files, folders, path@revision and names under ./candidates stand for, each once.
 
     `task` decides for a named file, and filters a folder. `warn` hears of each file that a folder's search skips.
+    The board of a problem folder takes every submission, whatever its text suggests.
     """
-    task = valid_task(task)
+    if isinstance(task, Board) and task.described:
+        files = [file for argument in default_arguments(arguments) for file in _every_file(argument, task.name, warn)]
+        return _named([(file, task.name) for file in files], task.described)
+    task = valid_task(task.name if isinstance(task, Board) else task)
     found: list[tuple[SourceFile, str]] = []
     for argument in default_arguments(arguments):
         if os.path.isdir(argument):  # noqa: PTH112
@@ -96,6 +103,14 @@ def submissions_under(folder: Path, warn: Warn) -> Iterator[SourceFile]:
             yield file
 
 
+def _every_file(argument: str, task: str, warn: Warn) -> list[SourceFile]:
+    if not os.path.isdir(argument):  # noqa: PTH112
+        return [named_file(argument)]
+    if not (files := list(submissions_under(Path(argument), warn))):
+        raise _no_submission(Path(argument), task)
+    return files
+
+
 def _search(folder: Path, task: str | None, warn: Warn) -> list[tuple[SourceFile, str]]:
     found = []
     for file in submissions_under(folder, warn):
@@ -124,14 +139,14 @@ def _required_task(file: SourceFile) -> str:
     )
 
 
-def _named(found: Sequence[tuple[SourceFile, str]]) -> list[Candidate]:
+def _named(found: Sequence[tuple[SourceFile, str]], problem: Described | None = None) -> list[Candidate]:
     files = {(task, _parts(file)): file for file, task in found}
     names: dict[tuple[str, tuple[str, ...]], str] = {}
-    for task in BOARDS:
+    for task in {task for task, _ in files}:
         keys = [key for key in files if key[0] == task]
         names.update(zip(keys, shortest_unique([parts for _, parts in keys]), strict=True))
     return [
-        Candidate(names[key], key[0], file.source, content_hash(file.source), file.path, file.revision)
+        Candidate(names[key], key[0], file.source, content_hash(file.source), file.path, file.revision, problem)
         for key, file in files.items()
     ]
 

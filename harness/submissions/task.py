@@ -1,6 +1,7 @@
 """Which task a file is for."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness.errors import UsageError
@@ -22,7 +23,9 @@ class OtherLeaderboard(UsageError):
 
 def other_leaderboard(subject: str, leaderboard: str) -> OtherLeaderboard:
     ours = " and ".join(board.leaderboard for board in BOARDS.values())
-    return OtherLeaderboard(f"{subject} is for the leaderboard {leaderboard!r}; only {ours} are supported")
+    return OtherLeaderboard(
+        f"{subject} is for the leaderboard {leaderboard!r}; only {ours} are built in. For another, pass --problem DIR"
+    )
 
 
 def task_named(name: str) -> str | None:
@@ -33,9 +36,9 @@ def task_named(name: str) -> str | None:
     )
 
 
-def valid_task(option: str | None) -> str | None:
+def valid_task(option: str | None, others: Iterable[str] = ()) -> str | None:
     if option is not None and task_named(option) is None:
-        raise UsageError(f"unknown task {option!r}; the tasks are {' and '.join(BOARDS)}")
+        raise UsageError(f"unknown task {option!r}; the tasks are {' and '.join([*BOARDS, *others])}")
     return option and task_named(option)
 
 
