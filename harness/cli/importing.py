@@ -1,6 +1,7 @@
 """mxbench import."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
@@ -21,6 +22,7 @@ def import_(
     task: Annotated[
         str | None, Option("--task", metavar="moe|mm", help="Otherwise from the log. Logs of the other are declined.")
     ] = None,
+    problem: Annotated[Path | None, Option(metavar="DIR", help="The folder of a problem that is not built in.")] = None,
     mode: Annotated[Literal["benchmark", "ranked"] | None, Option(help="For a log that does not say.")] = None,
     device: Annotated[str | None, Option(metavar="NAME", help="For a log that does not say.")] = None,
     results: options.Results = options.RESULTS,
@@ -32,11 +34,17 @@ def import_(
     from harness.store.files import Store
     from harness.store.logs.importer import STDIN, import_logs
     from harness.submissions.find import named_file
+    from harness.tasks.folder import read_problem
 
     if not logs and sys.stdin.isatty():
         raise UsageError("name a log or a folder of logs, or pipe one in")
+    if problem and task:
+        raise UsageError("pass --task or --problem, not both")
+    board = read_problem(problem).board if problem else task
     file = named_file(source, task) if source else None
-    imported = import_logs(logs or [STDIN], Store(results), name=name, source=file, task=task, mode=mode, device=device)
+    imported = import_logs(
+        logs or [STDIN], Store(results), name=name, source=file, task=board, mode=mode, device=device
+    )
     for log, reason, _ in imported.skipped:
         warn(printable(f"skipped {'stdin' if log == STDIN else log}: {reason}"))
     if as_json:

@@ -77,7 +77,7 @@ def read_problem(path: Path | str) -> ProblemFolder:
     folder = Path(path).parent if Path(path).name == "task.yml" else Path(path)
     if not (listing := folder / "task.yml").is_file():
         inside = ", ".join(sorted(found.parent.name for found in folder.glob("*/task.yml")))
-        hint = f". Its folders {inside} are" if inside else ""
+        hint = f". Name one of those inside it: {inside}" if inside else ""
         raise UsageError(f"{folder} is not a problem folder: it has no task.yml{hint}")
     task = _load(listing, _Task)
     if task.multi_gpu:

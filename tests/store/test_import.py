@@ -54,6 +54,7 @@ RESAVED = {
     "emoji selectors": lambda text: text.replace("⏱", "⏱\ufe0f"),
     "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "wrapped shapes": lambda text: text.replace("; n:", ";\nn:"),
+    "kept in JSON": lambda text: json.dumps({"code": 0, "stdout": text}),
     "two panes": lambda text: "".join(f"│ █ GPU MODE ││{line:90}│\n" for line in text.splitlines()),
 }
 
@@ -175,6 +176,21 @@ def test_rows_are_never_joined_across_lines_that_were_cut_out(import_text):
     assert timed == [("benchmark", "pass", TIMES[:3]), ("unknown", "pass", RANKED[4:])]
 
 
+def test_discords_status_message_names_the_job(import_text):
+    text = f"Submission 12: v3.py for amd-mxfp4-mm\n{part(['❌ Running tests failed (timeout)'])}"
+    ((_, run, _),) = import_text(text).runs
+    assert (run.task, run.submission, run.status) == ("mm", 12, "timeout")
+
+
+def test_a_profile_that_crashed_is_no_run(import_text):
+    crash = (
+        "# Running failed\nCommand ```bash\npython3 eval.py profile x```\nexited with error code 1 after 3.0 seconds."
+    )
+    imported = import_text(header("profile") + report(part(["❌ Running profile failed (internal error 1)"], crash)))
+    assert not imported.runs
+    assert "profile" in imported.skipped[0].reason
+
+
 def test_a_hacked_submission_is_rejected(import_text):
     text = header("leaderboard") + "Application error: Submission 9 hacked: replayed output\n"
     assert reading(import_text(text)) == [("ranked", "rejected", ())]
@@ -207,7 +223,7 @@ def test_submissions_list(import_text):
         (rows(shapes=[MM.benchmarks[0] | {"l": 1}]), {"task": "mm"}, "another leaderboard"),
         (benchmark_log(), {"task": "moe"}, "it is for amd-mxfp4-mm"),
         (report(part(["❌ Running tests failed (timeout)"])), {}, "pass --task"),
-        (benchmark_log().encode("utf-16"), {}, "UTF-8"),
+        (benchmark_log().encode("utf-16"), {}, "UTF-16"),
         ("notes\n", {}, "no leaderboard result"),
         ("", {}, "empty"),
     ],

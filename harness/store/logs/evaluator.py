@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from harness.store.logs.job import NUMBER, Job, add_detail, printed, shape_in
 from harness.store.logs.times import microseconds
@@ -11,7 +11,7 @@ from harness.store.record import ShapeResult
 LINE = re.compile(r"(?:(test|benchmark)(?:-count|\.(\d{1,6})\.([a-z]+))|check): ?(.*)")
 
 
-def read_evaluator(lines: Sequence[re.Match[str]]) -> Job:
+def read_evaluator(lines: Sequence[re.Match[str]], keys: Collection[str]) -> Job:
     """One invocation's lines. They do not tell a benchmark run from a ranked one."""
     job = Job(from_service=False)
     cases: dict[str, dict[str, str]] = defaultdict(dict)
@@ -21,7 +21,7 @@ def read_evaluator(lines: Sequence[re.Match[str]]) -> Job:
         job.error = "a profile has no check and no times"
         return job
     stage = job.stage("test" if lines[0][1] == "test" else "unknown")
-    stage.rows = [row for case in cases.values() if (row := _row(case))]
+    stage.rows = [row for case in cases.values() if (row := _row(case, keys))]
     if lines[-1][1]:
         stage.fail("crashed", "the evaluator's output ends before its `check` line")
     else:
@@ -29,8 +29,8 @@ def read_evaluator(lines: Sequence[re.Match[str]]) -> Job:
     return job
 
 
-def _row(case: dict[str, str]) -> ShapeResult | None:
-    shape = shape_in(case.get("spec", ""))
+def _row(case: dict[str, str], keys: Collection[str]) -> ShapeResult | None:
+    shape = shape_in(case.get("spec", ""), keys)
     numbers = {key: value for key, value in case.items() if re.fullmatch(NUMBER, value)}
     us = {key: microseconds(value, "ns") for key, value in numbers.items()}
     if not shape or not (us.get("mean") or "status" in case):

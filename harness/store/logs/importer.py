@@ -3,8 +3,9 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,15 +15,16 @@ from harness.errors import UsageError
 from harness.store.files import Store
 from harness.store.logs.job import Job
 from harness.store.logs.reader import read_jobs
-from harness.store.logs.runs import named, runs_of_job, stated_task
+from harness.store.logs.runs import check_problem, named, runs_of_job, stated_task
 from harness.store.record import Mode, Run, Version
 from harness.submissions.candidate import version_of
 from harness.submissions.find import files_under
 from harness.submissions.names import shortest_unique
 from harness.submissions.origin import SourceFile
 from harness.submissions.task import detect_task, task_by_folder, task_by_telltales, valid_task
-from harness.tasks import BOARDS
+from harness.tasks import BOARDS, Board
 
+_NOT_UTF8 = "it is not UTF-8 text. PowerShell's > writes UTF-16: save it as UTF-8, or use popcorn-cli's --output"
 STDIN = "-"
 MAX_LOG_BYTES = 32 * 2**20
 _SUFFIXES = (".log", ".txt", ".out", ".md", ".json")
@@ -60,14 +62,18 @@ def import_logs(
     *,
     name: str | None = None,
     source: SourceFile | None = None,
-    task: str | None = None,
+    task: str | Board | None = None,
     mode: Mode | None = None,
     device: str | None = None,
 ) -> Imported:
-    """Store the runs in `logs`. `mode` and `device` fill in for a log that does not say. A bad log stops no other."""
+    """Store the runs in `logs`. A bad log stops no other.
+
+    `task` may be a problem folder's board. `mode` and `device` fill in for a log that does not say.
+    """
     if name is not None and not name.strip():
         raise UsageError("--name cannot be empty")
-    task = valid_task(task) or (detect_task(source) if source else None)
+    if not isinstance(task, Board):
+        task = valid_task(task) or (detect_task(source) if source else None)
     imported, results = Imported(), []
     for log, is_named in dict(_expanded(logs, imported)).items():
         for outcome in _outcomes(log, task, mode, device):
@@ -116,44 +122,55 @@ def _read(log: str) -> str:
     return content.decode(errors="replace")
 
 
-def _outcomes(log: str, asked: str | None, mode: Mode | None, device: str | None) -> Iterator[_Result | Skipped]:
+def _outcomes(
+    log: str, asked: str | Board | None, mode: Mode | None, device: str | None
+) -> Iterator[_Result | Skipped]:
     try:
         text = _read(log)
     except UsageError as error:
         yield Skipped(log, str(error), True)
         return
-    jobs = read_jobs(text)
+    jobs = read_jobs(text, asked.keys if isinstance(asked, Board) else ())
     if not any(job.stages or job.error for job in jobs) and "\ufffd" in text:
-        yield Skipped(log, "it is not UTF-8 text; save it as UTF-8", True)
+        yield Skipped(log, _NOT_UTF8, True)
         return
     if not jobs:
         yield Skipped(log, "it holds no leaderboard result in a known format" if text.strip() else "it is empty", True)
     # With stdout and stderr joined in the wrong order, the header follows its report.
     leaderboards = {job.leaderboard for job in jobs if job.leaderboard}
-    fallback = asked or task_by_telltales(text) or (task_by_folder(Path(log)) if log != STDIN else None)
+    guess = cache(lambda: task_by_telltales(text) or (task_by_folder(Path(log)) if log != STDIN else None))
     for job in jobs:
         if len(leaderboards) == 1 and not job.rows():
             job.leaderboard = next(iter(leaderboards))
         if mode and mode not in job.stages and (stage := job.stages.pop("unknown", None)):
             stage.mode, job.stages[mode] = mode, stage
         try:
-            task = stated_task(job, asked) or fallback
-            if job.stages and not task:
-                raise UsageError(f"it does not say which task it is for; pass --task {'|'.join(BOARDS)}")
+            board = _board(job, asked, guess)
         except UsageError as error:
             yield Skipped(log, str(error), True)
             continue
-        if task and (runs := runs_of_job(job, BOARDS[task], device)):
+        if board and (runs := runs_of_job(job, board, device)):
             yield _Result(log, job, runs)
         else:
             yield Skipped(log, f"no result: {job.error or 'the log ends before one'}", False)
+
+
+def _board(job: Job, asked: str | Board | None, guess: Callable[[], str | None]) -> Board | None:
+    if isinstance(asked, Board):
+        check_problem(job, asked)
+        return asked
+    if task := stated_task(job, asked) or asked or guess():
+        return BOARDS[task]
+    if job.stages:
+        raise UsageError(f"it does not say which task it is for; pass --task {'|'.join(BOARDS)}")
+    return None
 
 
 def _names(results: Sequence[_Result], source: SourceFile | None) -> list[str]:
     """The log's stem, with as many folders as tell it from this import's other logs of the task."""
     stems: dict[tuple[str, tuple[str, ...]], str] = {}
     keys = [(result.runs[0].task, Path(result.log).absolute().with_suffix("").parts[1:]) for result in results]
-    for task in BOARDS:
+    for task in {task for task, _ in keys}:
         paths = list({parts for own, parts in keys if own == task})
         stems |= {(task, parts): stem for parts, stem in zip(paths, shortest_unique(paths), strict=True)}
     earlier: Counter[str] = Counter()

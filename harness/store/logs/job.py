@@ -1,17 +1,20 @@
 """What a log says about one submission, whichever format it came in and whichever leaderboard it is for."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from harness.store.record import Mode, Printed, ShapeResult, Status
-from harness.tasks import Shape
+from harness.tasks.board import KEY, VALUE, Shape, read_value
 
 # The service's names for its stages, in the order in which it runs them.
 MODES: dict[str, Mode] = {"test": "test", "benchmark": "benchmark", "leaderboard": "ranked"}
 ORDER: dict[Mode, int] = {"test": 0, "benchmark": 1, "unknown": 1, "ranked": 2}
 NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,30})?(?:e[-+]?[0-9]{1,2})?"
 _PAIR = r"([a-z_]{1,30}) ?: ?([0-9]{1,18})(?!\.?[0-9])"
-SPEC = re.compile(rf"\b{_PAIR}(?: ?[;,] ?{_PAIR})+")
+_SPEC = re.compile(rf"\b{_PAIR}(?: ?[;,] ?{_PAIR})+")
+_ANY_PAIR = rf"({KEY}): ({VALUE})"
+_ANY_SPEC = re.compile(rf"(?:(?:✅|❌|:\w+:) ?)?(?P<spec>{_ANY_PAIR}(?:; {_ANY_PAIR})*)")
 _MOST_DETAIL_LINES = 8
 
 
@@ -60,9 +63,13 @@ class Job:
         return [row for stage in self.stages.values() for row in stage.rows]
 
 
-def shape_in(line: str) -> Shape | None:
-    spec = SPEC.search(line)
-    return {key: int(value) for key, value in re.findall(_PAIR, spec[0]) if key != "seed"} if spec else None
+def shape_in(line: str, keys: Collection[str]) -> Shape | None:
+    """Several whole numbers make a shape. Anything looser is one only if it uses `keys`, a problem folder's."""
+    loose = _ANY_SPEC.match(line)
+    pairs = re.findall(_ANY_PAIR, loose["spec"]) if loose else []
+    if not any(key in keys for key, _ in pairs):
+        pairs = re.findall(_PAIR, spec[0]) if (spec := _SPEC.search(line)) else []
+    return {key: read_value(value) for key, value in pairs if key != "seed" or key in keys} or None
 
 
 def printed(row: ShapeResult) -> Printed:

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 _LONGEST = 4000
+_REPORT = re.compile(r"Submitting to leaderboard: | on (?:GitHub|Modal)\b|## (?:Ranked )?Benchmark")
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\^\[)\[[0-9;?]{0,40}[A-Za-z]")
 _INVISIBLE = re.compile("[\ufeff\ufe0e\ufe0f\u200b]")
 _BORDERS = "│┃║↑↓▲▼█"
@@ -23,9 +26,25 @@ class Line(NamedTuple):
     closes_quote: bool = False
 
 
+def _unwrapped(log: str) -> str:
+    """The reports among the strings of a JSON document, as the service sends them and as scripts keep them."""
+    try:
+        return "\n".join(_reports_in(msgspec.json.decode(log.lstrip("\ufeff")))) or log
+    except (msgspec.DecodeError, RecursionError):
+        return log
+
+
+def _reports_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _reports_in(item)
+    elif isinstance(value, str) and _REPORT.search(value):
+        yield value
+
+
 def clean_lines(log: str) -> Iterator[Line]:
     """The lines that are not blank, with a shape that was wrapped over several joined again."""
-    log = _INVISIBLE.sub("", _COLOUR.sub("", log))
+    log = _INVISIBLE.sub("", _COLOUR.sub("", _unwrapped(log)))
     held = None
     for line in map(_clean, re.sub(r'(?<!\\)",\s?"(?=\*\*)', '"\n"', log).splitlines()):
         if held and line.text and _WRAPPED_SPEC.search(held.text[-60:]) and _SPEC_REST.match(line.text):

@@ -1,7 +1,7 @@
 """Walks through a log and tells its jobs apart. Every format may be cut short, or follow any other."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal
 
 from harness.store.logs import evaluator, summaries
@@ -20,8 +20,9 @@ _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception)(?::|$)|Memory access fault")
 _JSON_LINE = re.compile(r'[{}\[\]]|"\w+": ')
 
 
-def read_jobs(log: str) -> list[Job]:
-    reader = _Reader()
+def read_jobs(log: str, keys: Collection[str] = ()) -> list[Job]:
+    """`keys` are those of a problem folder's shapes."""
+    reader = _Reader(keys)
     for line in clean_lines(log):
         reader.read(line)
     reader.end_blocks()
@@ -29,7 +30,8 @@ def read_jobs(log: str) -> list[Job]:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, keys: Collection[str]) -> None:
+        self._keys = keys
         self.jobs: list[Job] = []
         self._json: list[str] = []
         self._evaluator: list[Found] = []
@@ -98,7 +100,7 @@ class _Reader:
 
     def _end_evaluator(self) -> None:
         if self._evaluator:
-            self.jobs.append(evaluator.read_evaluator(self._evaluator))
+            self.jobs.append(evaluator.read_evaluator(self._evaluator, self._keys))
         self._evaluator = []
 
     def _dispatch(self, text: str) -> None:
@@ -106,7 +108,7 @@ class _Reader:
             if found := pattern.match(text):
                 handle(self, found)
                 return
-        if text and (completed := self._rows.read(text, self._stage)):
+        if text and (completed := self._rows.read(text, self._stage, self._keys)):
             self._add_row(*completed)
 
     def _add_row(self, row: ShapeResult, is_test: bool) -> None:
@@ -114,7 +116,10 @@ class _Reader:
             # The current client prints no headings.
             untitled: Mode = "benchmark" if self.job.requested == "benchmark" else "unknown"
             self._enter("test" if is_test else untitled)
-        elif len(self._stage.rows) >= _MOST_ROWS or any(row.shape == other.shape for other in self._stage.rows):
+        elif len(self._stage.rows) >= _MOST_ROWS or (
+            # Some problem folders list a test twice.
+            not (is_test and self._keys) and any(row.shape == other.shape for other in self._stage.rows)
+        ):
             self._start_keeping_row()
             self._enter("test" if is_test else "unknown")
         assert self._stage
@@ -135,9 +140,10 @@ class _Reader:
         self.job.leaderboard, self.job.submission = found[1], int(found[2]) if found[2] else None
 
     def announcement(self, found: Found) -> None:
-        if self.job.leaderboard or self.job.rows():
+        if self.job.submission != int(found["id"]) and (self.job.leaderboard or self.job.rows()):
             self._start()
-        self.job.submission, self.job.leaderboard = int(found[1]), found[2]
+        self.job.submission, self.job.leaderboard = int(found["id"]), found["leaderboard"]
+        self.job.file = found.groupdict().get("file") or self.job.file
 
     def field(self, found: Found) -> None:
         key, value = found.groups()
@@ -202,7 +208,10 @@ class _Reader:
         self._stage, self._rows = None, Rows()
 
     def command(self, found: Found) -> None:
-        self._crashed = MODES[found[1]]
+        if found[1] == "profile":
+            self.untrusted(found)
+        else:
+            self._crashed = MODES[found[1]]
 
     def exit(self, found: Found) -> None:
         mode = self._crashed or self.job.requested or "unknown"
@@ -210,7 +219,7 @@ class _Reader:
 
     def untrusted(self, found: Found) -> None:
         self._rows = Rows()
-        if found[0].startswith("Prof"):
+        if "profil" in found[0].lower():
             self.job.error = "a profile has no check and no times"
         if found[0] != "Code:":
             self._inside = "echo" if found[0].startswith("STD") else "output"
@@ -252,7 +261,8 @@ _RULES: list[tuple[re.Pattern[str], Callable[[_Reader, Found], None]]] = [
     (re.compile(pattern), handle)
     for pattern, handle in (
         (_HEADER, _Reader.header),
-        (r".{0,80}submission with id (\d{1,18}) to leaderboard ([\w-]+)", _Reader.announcement),
+        (r".{0,80}submission with id (?P<id>\d{1,18}) to leaderboard (?P<leaderboard>[\w-]+)", _Reader.announcement),
+        (r"Submission (?P<id>\d{1,18}): (?P<file>.{1,200}) for (?P<leaderboard>[\w-]+)$", _Reader.announcement),
         (r"(GPU|Torch|Mode|File|Submitted|Leaderboard): (.{1,200})", _Reader.field),
         (_TITLE, _Reader.title),
         (r"Running on:$", _Reader.system),
@@ -262,9 +272,9 @@ _RULES: list[tuple[re.Pattern[str], Callable[[_Reader, Found], None]]] = [
             rf"(?i)(?:✅ ?|:\w+: )?(Passed \d+/\d+ tests|Test log|Benchmarks|Ranked Benchmarks?){_PART}:?$",
             _Reader.heading,
         ),
-        (r"(?:Command )?python\S* eval\.py (test|benchmark|leaderboard)\b", _Reader.command),
+        (r"(?:Command )?python\S* eval\.py (test|benchmark|leaderboard|profile)\b", _Reader.command),
         (r"(?:timed out|exited with error code -?\d+) after [\d.]+ seconds", _Reader.exit),
-        (rf"(?:Program|Compiler) std(?:out|err){_PART}:$|STD(?:OUT|ERR) \(Run \d+\):|Code:$", _Reader.untrusted),
+        (rf"(?:Program|Compiler) std(?:out|err){_PART}:$|STD(?:OUT|ERR)(?: \(Run \d+\))?:|Code:$", _Reader.untrusted),
         (rf"Profiling(?: [a-z]+: \d[^(]*)?{_PART}:$", _Reader.untrusted),
         (_ERROR, _Reader.error),
         (_OUTCOME, _Reader.outcome),

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from statistics import geometric_mean
 
 import msgspec
 from msgspec.structs import replace
@@ -34,6 +33,7 @@ def stated_task(job: Job, asked: str | None) -> str | None:
             ours = stated and BOARDS[stated].leaderboard
             ours = ours or " or ".join(board.leaderboard for board in BOARDS.values())
             hint = f". If they are your own, pass --task {fitting[0].name}" if fitting and not stated else ""
+            hint += "" if stated else ". For another leaderboard, pass --problem DIR"
             raise UsageError(f"its shapes ({', '.join(sorted(keys))}) are another leaderboard's, not {ours}{hint}")
         task = known[0].name
     if task and asked and task != asked:
@@ -41,14 +41,28 @@ def stated_task(job: Job, asked: str | None) -> str | None:
     return task
 
 
+def check_problem(job: Job, board: Board) -> None:
+    """Raises UsageError unless the job may be for this problem folder."""
+    if job.leaderboard and job.leaderboard.casefold() != board.leaderboard.casefold():
+        raise UsageError(
+            f"it is for the leaderboard {job.leaderboard!r}, not {board.leaderboard!r}. "
+            "A problem folder that its competition's file does not list must be named after its leaderboard"
+        )
+    shapes = [_completed(board, row.shape) for row in job.rows()]
+    if not all(shapes) or (shapes and not job.leaderboard and not any(shape in board.official for shape in shapes)):
+        raise UsageError(f"its shapes are another leaderboard's, not those of {board.leaderboard}")
+
+
 def _official(board: Board, shape: Shape) -> list[Shape]:
-    return [known for known in board.benchmarks + board.tests if shape.items() <= known.items()]
+    return [known for known in board.official if shape.items() <= known.items()]
 
 
 def _completed(board: Board, shape: Shape) -> Shape | None:
     """In the board's key order. A narrow pane cuts a long shape short; what is left may still identify it."""
-    if shape.keys() == set(board.keys):
-        return {key: shape[key] for key in board.keys}
+    if shape not in board.official and "seed" not in board.required_keys:
+        shape = {key: value for key, value in shape.items() if key != "seed"}
+    if {*board.required_keys} <= shape.keys() <= {*board.keys}:
+        return {key: shape[key] for key in board.keys if key in shape}
     matches = _official(board, shape)
     return matches[0] if len(matches) == 1 and len(shape) >= len(board.label_keys) else None
 
@@ -66,10 +80,11 @@ def runs_of_job(job: Job, board: Board, device: str | None) -> list[Run]:
             id="",
             created=_created(job),
             task=board.name,
+            problem=board.described,
             origin="imported",
             mode=stage.mode,
             version=Version(name=""),
-            environment=_environment(job, device),
+            environment=_environment(job, board, device),
             status="pass",
             shapes=[] if stage is tests else _in_order(board, board.benchmarks, stage.rows),
             checks=checks,
@@ -108,9 +123,9 @@ def _judge(run: Run, stage: Stage, job: Job) -> None:
         run.message = f"passed in public but is not listed, because of its secret run: {failed.message}"
     elif stage.mode != "test":
         run.secret_us = next((secret.score_us for secret in secrets if secret.score_us), None)
-        official = list(run.board.benchmarks)
-        if [row.shape for row in run.shapes] == official:
-            run.geomean_us = geometric_mean(row.us for row in run.shapes if row.us)
+        official = run.board.counted(run.board.benchmarks)
+        if [row.shape for row in run.shapes] in (official, list(run.board.benchmarks)):
+            run.geomean_us = run.board.score([row.us for row in run.shapes if row.us])
         elif run.shapes:
             timed = sum(row.shape in official for row in run.shapes)
             run.message = f"no score: the log has {timed} of the {len(official)} benchmark shapes"
@@ -131,10 +146,12 @@ def _why(run: Run, stage: Stage, job: Job) -> str:
     return f"{message}: {job.exception}" if job.exception and stage.status == "crashed" else message
 
 
-def _environment(job: Job, device: str | None) -> Environment:
-    name = job.device or device or (_RUNNER if job.from_service else "unknown device")
+def _environment(job: Job, board: Board, device: str | None) -> Environment:
+    name = job.device or device or (_RUNNER if job.from_service and not board.described else "unknown device")
     if short := re.fullmatch(r"(?:AMD )?(MI\d+\w*)", name, re.IGNORECASE):
         name = f"AMD Instinct {short[1].upper()}"
+    elif re.fullmatch(r"[ABHLT]\d+", name, re.IGNORECASE):
+        name = f"NVIDIA {name.upper()}"
     return Environment(device=name, kind="cuda" if "NVIDIA" in name.upper() else "rocm", torch=job.torch)
 
 

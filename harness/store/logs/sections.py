@@ -1,6 +1,7 @@
 """The rows under a report's headings."""
 
 import re
+from collections.abc import Collection
 
 from harness.store.logs.job import Stage, add_detail, printed, shape_in
 from harness.store.logs.times import extremes_in, mean_in
@@ -17,14 +18,14 @@ class Rows:
         self._row: ShapeResult | None = None
         self._awaits_mean = False
 
-    def read(self, line: str, stage: Stage | None) -> tuple[ShapeResult, bool] | None:
+    def read(self, line: str, stage: Stage | None, keys: Collection[str]) -> tuple[ShapeResult, bool] | None:
         """The row that `line` completes, if any, and whether it is a test's."""
         if line == "None":
             self._row, self._awaits_mean = None, False
             if stage and stage.mode != "test":
                 stage.never_ran += 1
             return None
-        if shape := shape_in(line):
+        if shape := shape_in(line, keys):
             failed = _FAILED.search(line)
             self._row = ShapeResult(shape=shape, status="wrong" if failed else "pass")
             self._awaits_mean = not failed and (not _PASSED.search(line) or mean_in(line) is not None)
