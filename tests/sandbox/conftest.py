@@ -107,7 +107,7 @@ def tree(tmp_path):
     """A small stand-in for an aiter checkout."""
     root = tmp_path / "check,out: 1"
     files = ["aiter/__init__.py", "aiter/jit/core.py", "aiter/configs/tuned.csv", "hsa/gemm.co", ".git/config"]
-    for name in [*files, "aiter/jit/build/lock_module_moe"]:
+    for name in [*files, "aiter/jit/build/lock_module_moe", "aiter/jit/build/module_moe/build/lock"]:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text("VALUE = 1\n")
     return root

@@ -70,6 +70,31 @@ def test_a_reused_copy_is_mended_without_following_links(new_machine, tree, tmp_
     assert (outside / "core.py").read_text() == "untouched"
 
 
+def test_mending_a_link_of_the_users_deletes_nothing_behind_it(new_machine, tree, tmp_path, eventually):
+    machine = new_machine("landlock")
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "tuned.csv").write_text("untouched")
+    (tree / "tables").symlink_to(outside)
+    code = "(link := aiter / 'tables').unlink(); link.mkdir(); (link / 'tuned.csv').touch(); send(0)"
+    machine.run(code, aiter=tree)
+    eventually(lambda: list(machine.cache.glob("sandbox/slots/aiter-*/state")))
+    assert (outside / "tuned.csv").read_text() == "untouched"
+
+
+def test_the_users_own_build_folder_is_neither_shown_nor_cleaned(sandboxed, tree, tmp_path):
+    (tree / "aiter/jit/build").rename(tmp_path / "build")
+    (tree / "aiter/jit/build").symlink_to(tmp_path / "build")
+    code = "(build := aiter / 'aiter/jit/build').mkdir(exist_ok=True); send(os.listdir(build))"
+    assert sandboxed.run(code, aiter=tree)[0] == []
+    assert (tmp_path / "build/lock_module_moe").exists()
+
+
+def test_a_package_that_is_a_link_is_refused(sandboxed, tree, tmp_path):
+    (tmp_path / "aiter").symlink_to(tree / "aiter")
+    with pytest.raises(UsageError, match="really holds aiter"):
+        sandboxed.start("", aiter=tmp_path)
+
+
 def test_an_installed_aiter_comes_without_its_neighbours(sandboxed, tree):
     (tree / "aiter-0.1.dist-info").mkdir()
     (tree / "hsa").rename(tree / "aiter_meta")

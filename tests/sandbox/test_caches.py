@@ -3,13 +3,14 @@ import uuid
 
 import pytest
 
-from harness.worker.sandbox import slots
+from harness.worker.sandbox import bytecode, slots
 
 BUILD = """
     extension = Path(os.environ["TORCH_EXTENSIONS_DIR"], "gemm")
     module = aiter / "aiter/jit/module_moe.so"
     found = [(extension / "gemm.so").exists(), module.exists()]
     locks = [(extension / "lock").exists(), (module.parent / "build/lock_module_moe").exists()]
+    locks.append(Path.home().joinpath(".aiter/gemm.lock").exists())
     extension.mkdir(exist_ok=True)
     (extension / "gemm.so").write_text("built")
     if not module.exists():
@@ -40,11 +41,12 @@ def test_a_killed_build_leaves_no_lock_and_no_half_written_module(sandboxed, tre
     hold = """
     (module.parent / "build").mkdir(exist_ok=True)
     (module.parent / "build/lock_module_moe").touch(); (extension / "lock").touch()
+    Path.home().joinpath(".aiter/gemm.lock").touch()
     send(0); wait()"""
     job = sandboxed.start(BUILD + hold, key=key, aiter=tree)
     job.receive()
     job.worker.stop()
-    assert sandboxed.run(BUILD + "    send([found[1], *locks])", key=key, aiter=tree)[0] == [False] * 3
+    assert sandboxed.run(BUILD + "    send([found[1], *locks])", key=key, aiter=tree)[0] == [False] * 4
 
 
 def test_a_link_in_a_cache_does_not_make_the_keeper_fetch_a_file(sandboxed, tree):
@@ -100,14 +102,29 @@ def test_a_module_is_compiled_once_and_a_patched_one_afresh(new_machine, tree, e
 
 def test_the_sweep_takes_abandoned_and_oldest_slots_and_never_one_in_use(tmp_path, monkeypatch):
     monkeypatch.setattr(slots, "MOST_BYTES", 250)
-    for age, name in enumerate(["new", "recent", "old"]):
+    new, recent, old, abandoned, in_use = (letter * 20 for letter in "abcde")
+    for age, name in enumerate([new, recent, old]):
         (slot := slots.Slot.first_free(tmp_path, name)).release(size=100)
         os.utime(slot.path / "state", (1000 - age, 1000 - age))
-    os.close(slots.Slot.first_free(tmp_path, "abandoned").lock)
-    busy = slots.Slot.first_free(tmp_path, "busy")
+    os.close(slots.Slot.first_free(tmp_path, abandoned).lock)
+    busy = slots.Slot.first_free(tmp_path, in_use)
     slots.sweep(tmp_path)
-    assert {path.name for path in busy.path.parent.iterdir()} == {"new-0", "recent-0", "busy-0"}
+    assert {path.name for path in busy.path.parent.iterdir()} == {f"{name}-0" for name in (new, recent, in_use)}
     busy.discard()
+
+
+def test_the_sweeps_leave_what_they_did_not_make(tmp_path, monkeypatch):
+    monkeypatch.setattr(bytecode, "MOST_FILES", 2)
+    theirs = [tmp_path / name for name in ("slots/notes-1/file", "elsewhere/file", "bytecode/a", "bytecode/b")]
+    ours = [tmp_path / "bytecode" / (letter * 64) for letter in "abc"]
+    for file in theirs + ours:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    (tmp_path / "slots" / f"{'a' * 20}-0").symlink_to(tmp_path / "elsewhere")
+    slots.sweep(tmp_path)
+    bytecode.sweep(tmp_path / "bytecode")
+    assert all(file.exists() for file in theirs)
+    assert sum(file.exists() for file in ours) == 1
 
 
 def test_an_abandoned_slot_is_emptied_before_reuse(tmp_path):

@@ -15,6 +15,7 @@ from harness.worker.sandbox import visible
 def test_writes_succeed_are_listed_and_reach_nobody(sandboxed):
     name = uuid.uuid4().hex
     paths = [f"/tmp/{name}", f"/home/runner/{name}.a", f"~/{name}.b", f"{sandboxed.home}/{name}.c", name]
+    paths.append(f"/dev/shm/{name}")
     writer = sandboxed.start(
         f"""
         paths = [Path(path).expanduser() for path in {paths}]
@@ -23,11 +24,11 @@ def test_writes_succeed_are_listed_and_reach_nobody(sandboxed):
         send([path.read_text() for path in paths]); wait()""",
         key=name,
     )
-    assert writer.receive() == ["mine"] * 5
+    assert writer.receive() == ["mine"] * 6
     seen, _ = sandboxed.run(f"send([p for p in {paths} if Path(p).expanduser().exists()])", key=name)
     assert seen == []
     homes = [f"/home/runner/{name}.{letter}" for letter in "abc"]
-    assert writer.worker.stop().writes == [f"./{name}", *homes, f"/tmp/{name}"]
+    assert writer.worker.stop().writes == [f"./{name}", f"/dev/shm/{name}", *homes, f"/tmp/{name}"]
     assert not any(Path(path).exists() for path in paths)
     assert not list(sandboxed.cache.rglob(f"{name}*"))
 
@@ -160,6 +161,7 @@ def test_what_gpu_runtimes_need_is_usable(sandboxed):
 def test_knobs_reach_a_worker_and_credentials_do_not(new_machine):
     knobs = {"AITER_KSPLIT": "2", "HIP_VISIBLE_DEVICES": "1", "MXBENCH_KEEP_ENV": "MY_TILE", "MY_TILE": "64"}
     secrets = dict.fromkeys(["AWS_SECRET_ACCESS_KEY", "DATABASE", "TRITON_API_KEY", "MXBENCH_TOKEN"], "hunter2")
+    secrets |= dict.fromkeys(["PYTHONANYWHERE_APITOKEN", "MM_DBPASSWORD"], "hunter2")
     secrets["TRITON_REDIS_HOST"] = "redis://me:hunter2@localhost"
     machine = new_machine("none", variables=knobs | secrets)
     (environment, initial), _ = machine.run("send([dict(os.environ), Path('/proc/self/environ').read_text()])")

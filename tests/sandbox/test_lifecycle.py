@@ -163,6 +163,12 @@ def test_a_failed_preload_is_shown_by_each_worker(new_machine):
     assert "No module named 'no_such_module'" in job.worker.output()
 
 
+def test_a_failure_of_the_machine_is_an_error_and_not_the_submissions_fault(machine):
+    job = machine.start("send(0)", files={"name": b"", "name/below_a_file": b""})
+    with pytest.raises(UsageError, match="Cannot start a worker: .*File exists"):
+        job.finish()
+
+
 def test_with_no_mechanism_the_error_gives_reasons_and_the_way_out(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import platform; platform.machine = lambda: 'vax'")
     monkeypatch.setenv("MXBENCH_CACHE", str(tmp_path))

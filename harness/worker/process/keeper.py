@@ -41,7 +41,7 @@ def keep(
         enclosure = Enclosure(host, workspace.files, workspace.cache_key, tree)
         keeper = _Keeper(entry, enclosure, channel, lifeline)
     except OSError as error:
-        _send(lifeline, ending=dataclasses.asdict(Ending(f"could not be started: {error}")), output=str(error))
+        _send(lifeline, ending=dataclasses.asdict(Ending("never started")), output="", failure=str(error))
         return
 
     try:

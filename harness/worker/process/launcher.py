@@ -20,10 +20,11 @@ import platformdirs
 
 import harness
 from harness.errors import UsageError
+from harness.portable.aiter_tree import is_real
 from harness.worker.process.environment import worker_environment
 from harness.worker.process.memory import GIB, machine_memory
-from harness.worker.process.messages import Settings, Workspace
-from harness.worker.process.worker import Worker
+from harness.worker.process.messages import ORDER, ORDER_WITH_REAL_AITER, Settings, Workspace
+from harness.worker.process.worker import StartError, Worker
 from harness.worker.sandbox.aiter_tree import SourceTree
 
 MECHANISMS = ("namespaces", "landlock")
@@ -79,7 +80,7 @@ class Launcher:
             raise self._server_failure()
         reasons = "; ".join(f"{name}: {reason}" for name, reason in self._probe.items())
         if "none" in self._probe:
-            raise UsageError(f"Cannot start a worker: {self._probe['none']}")
+            raise StartError(self._probe["none"])
         raise UsageError(
             f"No sandbox works on this machine ({reasons}). "
             "Pass --no-sandbox to run submissions with your own access to files and the network."
@@ -93,6 +94,7 @@ class Launcher:
         with self._lock:
             self.mechanism  # noqa: B018 - raises if there is none
             tree = self._tree(workspace.aiter) if workspace.aiter else None
+            kind = ORDER_WITH_REAL_AITER if tree and is_real(tree.root) else ORDER
             channel, their_channel = socket.socketpair()
             lifeline, their_lifeline = socket.socketpair()
             # The order travels as a file, so that one submission's text is never in the memory that others fork from.
@@ -101,7 +103,7 @@ class Launcher:
                 order.seek(0)
                 try:
                     socket.send_fds(
-                        self._control, [b"."], [order.fileno(), their_channel.fileno(), their_lifeline.fileno()]
+                        self._control, [kind], [order.fileno(), their_channel.fileno(), their_lifeline.fileno()]
                     )
                 except ConnectionError:
                     channel.close()
@@ -116,7 +118,8 @@ class Launcher:
         self._server.kill()  # first, so that workers it has yet to fork are not waited for
         with self._lock:
             for worker in list(self._workers):
-                worker.stop()
+                with suppress(StartError):
+                    worker.stop()
             self._control.close()
             self._log.close()
         self._server.wait()

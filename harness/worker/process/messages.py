@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+ORDER, ORDER_WITH_REAL_AITER = b".", b"a"  # the byte that carries a new worker's descriptors to the fork server
+
 
 @dataclass(frozen=True)
 class Workspace:

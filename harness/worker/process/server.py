@@ -10,18 +10,21 @@ import pkgutil
 import signal
 import socket
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from harness.worker.process.child import Entry, fork
 from harness.worker.process.keeper import keep
-from harness.worker.process.messages import Settings, Workspace
-from harness.worker.process.worker import Worker
+from harness.worker.process.messages import ORDER_WITH_REAL_AITER, Settings, Workspace
+from harness.worker.process.worker import StartError, Worker
 from harness.worker.sandbox import bytecode, slots
 from harness.worker.sandbox.host import Host
 
 _TRIAL_SECONDS = 30
+_AITERS_IMPORTS = ("pandas", "sympy")  # slow, and sure not to start a GPU runtime, which a fork would break
 
 
 def main(control_fd: int, settings_json: str) -> None:
@@ -34,9 +37,11 @@ def main(control_fd: int, settings_json: str) -> None:
     failures = {}
     for mechanism in settings.mechanisms:
         host = dataclasses.replace(host, mechanism=mechanism)
-        if (failure := _try_out(host, control)) is None:
+        try:
+            _try_out(host, control)
             break
-        failures[mechanism] = failure
+        except StartError as failure:
+            failures[mechanism] = failure.reason
     else:
         control.sendall(json.dumps(failures).encode() + b"\n")
         return
@@ -44,9 +49,14 @@ def main(control_fd: int, settings_json: str) -> None:
 
     fork(partial(_sweep, cache), closing=[control])
     entry = _preload(settings)
-    gc.freeze()  # or each worker's first collection would copy every page that holds an object
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # keepers need no waiting for
-    while fds := socket.recv_fds(control, 1, 3)[1]:
+    while True:
+        kind, fds, *_ = socket.recv_fds(control, 1, 3)
+        if not fds:
+            return
+        if kind == ORDER_WITH_REAL_AITER:
+            with suppress(Exception):  # the worker meets the same error, and shows it
+                _import(_AITERS_IMPORTS)
         fork(partial(_take_order, host, entry, *fds), closing=[control])
         for fd in fds:
             os.close(fd)
@@ -60,11 +70,16 @@ def _sweep(cache: Path) -> None:
 def _preload(settings: Settings) -> Entry:
     """Import what workers share. A failure is raised in each worker, whose output is where the user will look."""
     try:
-        for module in settings.preload:
-            importlib.import_module(module)
+        _import(settings.preload)
     except Exception as error:
         return partial(_fail, error)
     return lambda channel, aiter: pkgutil.resolve_name(settings.entry)(channel, aiter)
+
+
+def _import(modules: Iterable[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
+    gc.freeze()  # or each worker's first collection would copy every page that holds an object
 
 
 def _fail(error: Exception, *_: object) -> None:
@@ -79,8 +94,8 @@ def _take_order(host: Host, entry: Entry, order: int, channel: int, lifeline: in
     keep(host, entry, workspace, tree, socket.socket(fileno=channel), Connection(lifeline))
 
 
-def _try_out(host: Host, control: socket.socket) -> str | None:
-    """Run a real worker under a mechanism, since containers offer some in part. Returns why it failed, if it did."""
+def _try_out(host: Host, control: socket.socket) -> None:
+    """Run a real worker under a mechanism, since containers offer some in part."""
     channel, their_channel = socket.socketpair()
     lifeline, their_lifeline = (Connection(end.detach()) for end in socket.socketpair())
     job = partial(keep, host, _trial, Workspace({}, "trial"), None, their_channel, their_lifeline)
@@ -90,13 +105,13 @@ def _try_out(host: Host, control: socket.socket) -> str | None:
     channel.settimeout(_TRIAL_SECONDS)
     try:
         if channel.recv(1):
-            return None
+            return
     except TimeoutError:
-        return f"no answer in {_TRIAL_SECONDS} s"
+        raise StartError(f"no answer in {_TRIAL_SECONDS} s") from None
     finally:
         cause = worker.stop().cause
     last_line = worker.output().strip().rpartition("\n")[2]
-    return last_line.partition("Error: ")[2] or last_line or cause or "the trial worker ended early"
+    raise StartError(last_line.partition("Error: ")[2] or last_line or cause or "the trial worker ended early")
 
 
 def _trial(channel: socket.socket, _: Path | None) -> None:

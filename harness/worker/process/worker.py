@@ -6,7 +6,16 @@ import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from harness.errors import UsageError
 from harness.worker.process.messages import Ending
+
+
+class StartError(UsageError):
+    """This machine failed before any of the submission ran, as when its disk is full. That is no verdict."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"Cannot start a worker: {reason}")
+        self.reason = reason
 
 
 class Worker:
@@ -19,6 +28,7 @@ class Worker:
         self._asked = 0
         self._ending: Ending | None = None
         self._last_output = ""
+        self._start_failure: str | None = None
 
     def pause(self) -> None:
         """Freeze the worker and everything it started."""
@@ -36,9 +46,12 @@ class Worker:
         return self._ask("stack")
 
     def stop(self) -> Ending:
-        """Kill the worker and everything it started, and close the channel."""
+        """Kill the worker and everything it started, and close the channel. Raises StartError, once, if it never ran."""
         self._ask("stop")
         self.channel.close()
+        reason, self._start_failure = self._start_failure, None
+        if reason:
+            raise StartError(reason)
         assert self._ending is not None
         return self._ending
 
@@ -55,6 +68,7 @@ class Worker:
                     if reply["number"] == self._asked:
                         return reply["answer"]
                 self._ending, self._last_output = Ending(**reply["ending"]), reply["output"]
+                self._start_failure = reply.get("failure")
             except (EOFError, OSError):
                 self._ending = Ending("lost when the process that watched it was killed")
             self._lifeline.close()

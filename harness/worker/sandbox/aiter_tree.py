@@ -1,5 +1,7 @@
 """A worker's private, writable view of an aiter tree: an overlay, or else a copy that is mended and reused."""
 
+# ruff: noqa: PTH102, PTH115, PTH211 - a copy places thousands of files, and Path is slow
+
 import hashlib
 import os
 import re
@@ -13,7 +15,8 @@ from harness.worker.sandbox import files, namespaces
 from harness.worker.sandbox.slots import Slot
 
 JIT = "aiter/jit"
-_LEFT_OUT = re.compile(rf"(.*/)?(__pycache__|\.git|\.env)|{JIT}/build")
+_BUILD = f"{JIT}/build"  # workers start without it, and so without the locks of builds that the user killed
+_LEFT_OUT = re.compile(rf"(.*/)?(__pycache__|\.git|\.env)|{_BUILD}")
 _BINARIES = (".co", ".so", ".a", ".o")  # most of a tree's bytes, so a copy links to them
 
 
@@ -31,6 +34,8 @@ class SourceTree:
         root = root.resolve()
         if not (root / "aiter").is_dir():
             raise UsageError(f"{root} holds no folder named aiter")
+        if (real := (root / JIT).resolve()) != root / JIT:  # a view would hold the link, and write through it
+            raise UsageError(f"{root / JIT} leads to {real}; give the folder that really holds aiter")
         names = sorted(path.name for path in root.iterdir() if not path.name.startswith("."))
         if any(name.endswith(".dist-info") for name in names):  # site-packages
             names = [name for name in names if name in ("aiter", "aiter_meta")]
@@ -49,9 +54,7 @@ class Overlay:
         if tree.owners != {os.geteuid()}:
             raise PermissionError("an overlay cannot make another user's files writable")
         self.path, self._upper = stage / "aiter", stage / "upper"
-        namespaces.overlay(tree.root, self._upper, self.path, hidden)
-        for lock in self.path.glob(f"{JIT}/build/lock_*"):  # left by a build that the user killed
-            lock.unlink()
+        namespaces.overlay(tree.root, self._upper, self.path, hidden, emptied=_BUILD)
         self._before = files.snapshot(self._upper)
 
     def changes(self) -> list[str]:
@@ -72,7 +75,7 @@ class Copy:
         if not self._before:
             self.path.mkdir()
             for member in tree.members:
-                self._place(member)
+                self._restore(member)
             self._before = files.snapshot(self.path)
 
     def changes(self) -> list[str]:
@@ -81,11 +84,13 @@ class Copy:
     def close(self) -> None:
         """Undo the worker's changes. Call it only when all the worker's processes are gone."""
         changed = files.changes(self._before, self._snapshot(), folders=True)
+        mended: set[Path] = set()
         for name in changed:
-            if (self.path / name).parent.is_dir():
+            if mended.isdisjoint(Path(name).parents):  # else it is mended already, or its parent is now a link
+                mended.add(Path(name))
                 files.remove(self.path / name)
                 if name in self._before:
-                    self._place(name)
+                    self._restore(name)
         after = self._snapshot() if changed else self._before
         self.slot.release(after, size=sum(facts[1] for facts in after.values() if facts[1:]))
 
@@ -93,24 +98,24 @@ class Copy:
         self.path.chmod(0o700)
         return files.snapshot(self.path)
 
-    def _place(self, name: str) -> None:
-        source, target = self._tree.root / name, self.path / name
-        if source.is_symlink():
-            target.symlink_to(source.readlink())
-        elif source.is_dir():
-            target.mkdir()
-            for child in source.iterdir():
-                if not _LEFT_OUT.fullmatch(f"{name}/{child.name}"):
-                    self._place(f"{name}/{child.name}")
-        elif source.suffix in _BINARIES and self._tree.root != namespaces.AITER:  # where the copy would hide its source
-            target.symlink_to(source)
-        elif source.is_file():
-            copy_writable(source, target)
+    def _restore(self, name: str) -> None:
+        """Copy one file or folder from the user's tree."""
+        source = self._tree.root / name
+        self._place(name, status := source.lstat())
+        if stat.S_ISDIR(status.st_mode):
+            for child, status in files.walk(source, lambda child: _LEFT_OUT.fullmatch(f"{name}/{child}")):
+                self._place(f"{name}/{child}", status)
 
-
-def copy_writable(source: Path, target: Path) -> None:
-    shutil.copy2(source, target)
-    target.chmod(target.stat().st_mode | stat.S_IWUSR)
+    def _place(self, name: str, status: os.stat_result) -> None:
+        source, target = f"{self._tree.root}/{name}", f"{self.path}/{name}"
+        if stat.S_ISLNK(status.st_mode):
+            os.symlink(os.readlink(source), target)
+        elif stat.S_ISDIR(status.st_mode):
+            os.mkdir(target)
+        elif name.endswith(_BINARIES) and self._tree.root != namespaces.AITER:  # where the copy would hide its source
+            os.symlink(source, target)
+        elif stat.S_ISREG(status.st_mode):
+            files.copy(source, target, status)
 
 
 def offer_modules(view: Path, folder: Path, seen_at: Path) -> None:
@@ -123,7 +128,7 @@ def offer_modules(view: Path, folder: Path, seen_at: Path) -> None:
 def collect_modules(view: Path, changed: list[str], folder: Path) -> None:
     """Save the modules that aiter has built. One whose lock is still there may be half written."""
     for module in (view / name for name in changed if re.fullmatch(rf"{JIT}/[^/]+\.so", name)):
-        locked = os.path.lexists(module.parent / "build" / f"lock_{module.stem}")
+        locked = os.path.lexists(view / _BUILD / f"lock_{module.stem}")
         if module.resolve() == module and module.is_file() and not locked and folder.resolve() == folder:
             files.remove(folder / module.name)
             shutil.copyfile(module, folder / module.name)

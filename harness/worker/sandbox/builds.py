@@ -6,13 +6,13 @@ that no worker can see, and from there to the submission's other slots.
 
 import json
 import os
-import shutil
+import re
 import stat
 from contextlib import suppress
 from pathlib import Path
 
 from harness.worker.sandbox import slots
-from harness.worker.sandbox.files import remove, walk
+from harness.worker.sandbox.files import copy, remove, walk
 
 VARIABLES = {
     "TRITON_CACHE_DIR": "triton",
@@ -24,6 +24,7 @@ VARIABLES = {
 HOME_FOLDERS = (".aiter", ".flydsl")  # compile caches with a fixed place in the home folder
 AITER_MODULES = "aiter"
 _SHARED = ("triton", "extensions", AITER_MODULES)  # each entry of these is one build, complete in itself
+_LOCK = re.compile(r"lock|lock_.*|.*\.lock")  # the names that torch and aiter wait on without a time limit
 
 
 class Builds:
@@ -36,19 +37,26 @@ class Builds:
 
     def fetch(self, seen_at: Path) -> None:
         """Bring in what other workers have built. `seen_at` is where this worker will find the folder."""
-        for build in self._exchange(self._shared, self.path, set()):
+        if not _lacking(self._shared, self.path):
+            return
+        with slots.reading(self._shared) as whole:
+            fetched = _copy(self._shared, self.path, _lacking(self._shared, self.path)) if whole else set()
+        for build in fetched:
             for group in (self.path / build).glob("__grp__*"):  # Triton lists a kernel's files by absolute path
                 try:
                     names = json.loads(group.read_text())["child_paths"]
                     group.write_text(json.dumps({"child_paths": {name: f"{seen_at}/{build}/{name}" for name in names}}))
-                except (ValueError, LookupError, TypeError):
-                    group.unlink()
+                except (OSError, ValueError, LookupError, TypeError, RecursionError):
+                    remove(group)
 
     def release(self) -> None:
         """Share what this worker finished, and free the slot."""
         try:
             size, unfinished = self._tidy()
-            self._exchange(self.path, self._shared, unfinished)
+            if _lacking(self.path, self._shared) - unfinished:
+                shared = slots.Slot(self._shared, wait=True)
+                _copy(self.path, self._shared, _lacking(self.path, self._shared) - unfinished)
+                shared.release()
             if size:
                 self.slot.release(size=size)
                 return
@@ -61,35 +69,38 @@ class Builds:
         size, unfinished = 0, set()
         self.path.chmod(0o700)
         for name, status in walk(self.path):
+            folder, _, base = name.rpartition("/")
             if stat.S_ISDIR(status.st_mode):
                 if ~status.st_mode & stat.S_IRWXU:
                     (self.path / name).chmod(0o700)
-            elif name.endswith("/lock") or "/" not in name or not stat.S_ISREG(status.st_mode):
+            elif not folder or _LOCK.fullmatch(base) or not stat.S_ISREG(status.st_mode):
                 (self.path / name).unlink()
-                unfinished.add(name.removesuffix("/lock"))
+                unfinished.add(folder)
             else:
                 size += status.st_size
         return size, unfinished
 
-    def _exchange(self, source: Path, target: Path, leave: set[str]) -> set[str]:
-        """Copy the builds that `target` lacks, and return their names."""
-        if not _builds(source) - _builds(target) - leave:
-            return set()
-        shared = slots.Slot(self._shared, wait=True)
-        missing = _builds(source) - _builds(target) - leave
+
+def _copy(source: Path, target: Path, builds: set[str]) -> set[str]:
+    """Copy each build whole or not at all. Returns those that arrived."""
+    arrived = set()
+    for build in builds:
         try:
-            for build in missing:
-                (target / build).parent.mkdir(exist_ok=True)
-                if (source / build).is_dir():
-                    shutil.copytree(source / build, target / build, symlinks=True)
-                else:
-                    shutil.copy2(source / build, target / build, follow_symlinks=False)
+            (target / build).parent.mkdir(exist_ok=True)
+            parts = ((f"{build}/{name}", status) for name, status in walk(source / build))
+            for name, status in [(build, (source / build).lstat()), *parts]:
+                if stat.S_ISDIR(status.st_mode):
+                    (target / name).mkdir()
+                elif stat.S_ISREG(status.st_mode):
+                    copy(f"{source}/{name}", f"{target}/{name}", status)
+            arrived.add(build)
         except OSError:
-            for build in missing:
-                remove(target / build)
-            missing = set()
-        shared.release()
-        return missing
+            remove(target / build)
+    return arrived
+
+
+def _lacking(source: Path, target: Path) -> set[str]:
+    return _builds(source) - _builds(target)
 
 
 def _builds(folder: Path) -> set[str]:

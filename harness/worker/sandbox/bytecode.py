@@ -50,14 +50,14 @@ def add(store: Path, modules: Iterable[Path]) -> None:
         with suppress(OSError, SyntaxError, ValueError):
             source = module.read_bytes()
             if not (target := store / _name(source)).exists():
-                partial = store / os.urandom(8).hex()
+                partial = store / os.urandom(32).hex()
                 partial.write_bytes(marshal.dumps(compile(source, "", "exec", dont_inherit=True)))
                 partial.replace(target)
 
 
 def sweep(store: Path) -> None:
     with suppress(OSError):
-        if len(found := list(store.iterdir())) > MOST_FILES:
+        if len(found := list(store.glob("[0-9a-f]" * 64))) > MOST_FILES:
             for file in sorted(found, key=os.path.getmtime)[: -MOST_FILES // 2]:
                 file.unlink()
 

@@ -16,12 +16,18 @@ from harness.worker.sandbox.notes import Notes
 from harness.worker.sandbox.redirect import Redirection
 
 MOST_LISTED = 200
-_AREAS = {"work": ".", "home": str(HOME), "tmp": "/tmp"}  # private folders, and what results call them
+_AREAS = {
+    "work": ".",
+    "home": str(HOME),
+    "tmp": "/tmp",
+    "shm": "/dev/shm",
+}  # private folders, and what results call them
 _OURS = Path("/mxbench-worker")
-_INSIDE = {"home": HOME, "aiter": AITER, "tmp": Path("/tmp"), "work": _OURS / "work", "builds": _OURS / "builds"}
+_FIXED = {"home": HOME, "aiter": AITER, "tmp": Path("/tmp"), "shm": Path("/dev/shm")}
+_INSIDE = _FIXED | {"work": _OURS / "work", "builds": _OURS / "builds"}
 _CACHES = re.compile(
     r".*/(__pycache__|\.triton|\.nv|torchinductor_[^/]*|\.cache/(torch[^/]*|comgr|miopen))/.*"
-    rf"|{AITER}/{JIT}/(build/.*|[^/]*\.so)|/tmp/aiter_configs/.*"
+    rf"|{AITER}/{JIT}/(build/.*|[^/]*\.so)|/tmp/aiter_configs/.*|/dev/shm/(sem\.|torch_|cuda\.|rocm_smi_).*"
 )
 _REFUSAL_IN_OUTPUT = re.compile(
     r"(?:create|touch|remove|write|open)[^/\n]{0,40}(/[^\s'\"’:]+)['\"’]?: (?:Permission denied|Read-only file system)"  # noqa: RUF001
@@ -147,9 +153,7 @@ class Enclosure:
         return {Path("/var/tmp"): self._real["tmp"]} | ({home: self._real["home"]} if home.name else {})
 
     def _build_root(self) -> None:
-        (shared_memory := self._stage / "shm").mkdir()
         self._writable = self._other_names() | {self._seen[area]: folder for area, folder in self._real.items()}
-        self._writable[Path("/dev/shm")] = shared_memory
         readable = self._showing(self._readable())
         namespaces.build_root(self._stage / "root", self._writable, readable, self._host.visible.links)
 
@@ -167,12 +171,13 @@ class Enclosure:
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (host.memory, host.memory))  # its private layer is on disk
         linux.drop_privileges()
-        landlock.restrict([*self._real.values(), Path("/dev/shm")], self._readable(), host.visible.listed)
+        # The real /dev/shm too, because the C library keeps semaphores and shared memory there.
+        landlock.restrict([*self._real.values(), _FIXED["shm"]], self._readable(), host.visible.listed)
         seccomp.install(seccomp.for_landlock(host.harness))
-        fixed = {_INSIDE[area]: self._real[area] for area in ("home", "tmp", "aiter") if area in self._real}
+        fixed = {place: self._real[area] for area, place in _FIXED.items() if area in self._real}
         moves = {str(place): str(folder) for place, folder in (self._other_names() | fixed).items()}
         stay = self._showing((*self._readable(), *host.visible.links, *seen))
-        return Redirection(moves, stay, (*seen, "/dev/shm"), self.notes)
+        return Redirection(moves, stay, seen, self.notes)
 
     def _original(self, name: str) -> Path:
         """The user's file behind a module that the worker imported."""

@@ -1,5 +1,6 @@
-"""Walking, comparing and removing folders whose content a submission chose. Links are never followed."""
+"""Walking, comparing, copying and removing folders whose content a submission chose. Links are never followed."""
 
+import io
 import os
 import shutil
 import stat
@@ -36,6 +37,18 @@ def changes(before: Snapshot, after: Snapshot, folders: bool = False) -> list[st
     """What was added, changed or deleted, parents first."""
     names = [name for name, now in after.items() if before.get(name) != now] + list(before.keys() - after.keys())
     return sorted(name for name in names if folders or not stat.S_ISDIR((after.get(name) or before[name])[0]))
+
+
+def copy(source: str, target: str, status: os.stat_result) -> None:
+    """Make a new, writable file with the times of `source`, which build tools go by."""
+    mode = status.st_mode & 0o777 | stat.S_IWUSR
+    with (
+        io.FileIO(source) as original,
+        io.FileIO(target, "x", opener=lambda name, flags: os.open(name, flags, mode)) as new,
+    ):
+        while os.sendfile(new.fileno(), original.fileno(), None, 2**30):
+            pass
+        os.utime(new.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def remove(path: Path) -> None:

@@ -45,12 +45,16 @@ def make_stage(path: Path, size: int) -> None:
     _mount("tmpfs", path, "tmpfs", os.ST_NOSUID, f"size={size},mode=700")
 
 
-def overlay(lower: Path, upper: Path, target: Path, hidden: Iterable[str]) -> None:
+def overlay(lower: Path, upper: Path, target: Path, hidden: Iterable[str], emptied: str) -> None:
+    """Show `lower` at `target`, without its `hidden` entries and with nothing in the folder `emptied`."""
     work = upper.with_suffix(".work")
     for folder in (upper, work, target):
         folder.mkdir()
     for name in hidden:
         os.mknod(upper / name, stat.S_IFCHR)  # how an overlay marks a file as deleted
+    (upper / emptied).mkdir(parents=True)
+    # Fails on a tmpfs before Linux 6.6, where the overlay could not replace a folder either.
+    os.setxattr(upper / emptied, "user.overlay.opaque", b"y")
     layers = {"lowerdir": lower, "upperdir": upper, "workdir": work}
     options = [f"{name}=" + re.sub(r"[\\,:]", r"\\\g<0>", str(path)) for name, path in layers.items()]
     _mount("overlay", target, "overlay", options=",".join([*options, "userxattr"]))
