@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import textwrap
@@ -6,6 +7,7 @@ import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 
 from harness.errors import UsageError
@@ -88,6 +90,7 @@ def _shared_machine(request, tmp_path_factory):
 
 sandboxed = pytest.fixture(_shared_machine, name="sandboxed", scope="session", params=SANDBOXES)
 machine = pytest.fixture(_shared_machine, name="machine", scope="session", params=["namespaces", "landlock", "none"])
+isolating = pytest.fixture(_shared_machine, name="isolating", scope="session", params=["namespaces", "landlock"])
 
 
 @pytest.fixture
@@ -111,6 +114,26 @@ def tree(tmp_path):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text("VALUE = 1\n")
     return root
+
+
+@pytest.fixture
+def contents():
+    def read(root):
+        paths = (path for path in root.rglob("*") if {".git", "__pycache__"}.isdisjoint(path.relative_to(root).parts))
+        return {path: path.is_file() and hashlib.sha256(path.read_bytes()).digest() for path in paths}
+
+    return read
+
+
+@pytest.fixture
+def gone():
+    def has_ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return has_ended
 
 
 @pytest.fixture

@@ -15,17 +15,13 @@ NAMES = ["aiter/__init__.py", "aiter/configs/tuned.csv", "aiter/jit/core.py", "h
 PRISTINE = [1, dict.fromkeys(NAMES, "VALUE = 1\n")]
 
 
-def contents(root):
-    return {path: path.is_file() and path.read_bytes() for path in root.rglob("*")}
-
-
 def test_a_worker_sees_the_tree_without_its_git_folder_or_stale_locks(sandboxed, tree):
     value, ending = sandboxed.run(LOOK, aiter=tree)
     assert value == PRISTINE
     assert ending.writes == []
 
 
-def test_changes_take_effect_are_listed_and_reach_nobody(sandboxed, tree, eventually):
+def test_changes_take_effect_are_listed_and_reach_nobody(sandboxed, tree, contents, eventually):
     before = contents(tree)
     patcher = sandboxed.start(
         """

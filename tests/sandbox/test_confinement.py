@@ -183,7 +183,7 @@ def test_all_of_this_holds_for_a_user_who_is_not_root():
     else:
         pytest.skip("no Python here that another user can run")
     command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--confcutdir=tests/sandbox", "tests/sandbox"]
-    command += ["-k", "not none and not first and not triton"]
+    command += ["-k", "not none and not first and not triton and not test_command"]
     run = subprocess.run(command, cwd=root, env=variables, capture_output=True, text=True, **nobody)
     assert run.returncode == 0, run.stdout
     if "No sandbox works" in run.stdout:

@@ -114,7 +114,7 @@ def test_workers_start_from_many_threads(machine):
 
 @pytest.mark.parametrize("kind", ["namespaces", "landlock"])
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_no_worker_outlives_the_harness(new_machine, eventually, kind, how):
+def test_no_worker_outlives_the_harness(new_machine, eventually, gone, kind, how):
     machine = new_machine(kind)
     start, find = sleeper()
     job = start + "Path('/tmp/left').touch(); send(0); time.sleep(600)"
@@ -137,13 +137,6 @@ with Launcher("run_job:main", ()) as launcher:
         family += psutil.Process(harness.pid).children()
         harness.send_signal(how)
     assert len(family) >= 7
-
-    def gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     eventually(lambda: all(map(gone, family)))
     assert not list(machine.cache.rglob("left"))
 
@@ -165,7 +158,7 @@ def test_a_failed_preload_is_shown_by_each_worker(new_machine):
 
 def test_a_failure_of_the_machine_is_an_error_and_not_the_submissions_fault(machine):
     job = machine.start("send(0)", files={"name": b"", "name/below_a_file": b""})
-    with pytest.raises(UsageError, match="Cannot start a worker: .*File exists"):
+    with pytest.raises(UsageError, match=r"Cannot start a worker: .*File exists"):
         job.finish()
 
 

@@ -46,7 +46,7 @@ class Worker:
         return self._ask("stack")
 
     def stop(self) -> Ending:
-        """Kill the worker and everything it started, and close the channel. Raises StartError, once, if it never ran."""
+        """Kill the worker and all it started, and close the channel. Raises StartError, once, if it never ran."""
         self._ask("stop")
         self.channel.close()
         reason, self._start_failure = self._start_failure, None

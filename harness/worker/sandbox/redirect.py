@@ -93,8 +93,13 @@ class Redirection:
             return [self._move_command(self.move(word)) for word in command]
         # Inside a command there is no telling how a path would have to be quoted.
         if isinstance(command, str) and all(shlex.quote(private) == private for _, private in self._moves):
-            return _PATH_IN_COMMAND.sub(lambda found: self.move(found[0]), command)
+            return _PATH_IN_COMMAND.sub(self._move_found, command)
         return command
+
+    def _move_found(self, found: re.Match[str]) -> str:
+        """A match ends at a space, where the path of something that stays may go on."""
+        longer = tuple(path for path in (*self._stay, *self._above) if len(path) > len(found[0]))
+        return found[0] if found.string.startswith(longer, found.start()) else self.move(found[0])
 
     def _moving(self, function: Callable, parameters: Parameters) -> Callable:
         return _converting(function, parameters, self.move) if self._moves else function
