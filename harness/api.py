@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING
 
 from harness.compare import Comparison, compare_runs, gate
 from harness.errors import UsageError
+from harness.fleet import open_campaign
 from harness.measure import plan
-from harness.measure.campaign import Campaign
-from harness.measure.opening import open_session
+from harness.measure.opening import Order
 from harness.measure.progress import Progress
 from harness.measure.settings import Settings
 from harness.report import frame, write_comparison, write_reports
 from harness.store.files import Store
 from harness.store.lookup import already_measured, select
 from harness.store.record import Run
-from harness.tasks import BOARDS
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from harness.tasks.folder import ProblemFolder
 
 __all__ = ["Comparison", "Outcome", "Progress", "Run", "Settings", "UsageError", "bench", "check", "compare", "results"]
 
@@ -38,20 +39,23 @@ class Outcome:
 def check(
     *files: Name,
     task: str | None = None,
+    problem: Name | None = None,
     shapes: Sequence[str] = (),
     settings: Settings = _DEFAULTS,
     results: Name | None = None,
     progress: Progress = _QUIET,
 ) -> list[Run]:
     """Judge files or folders without timing them. The runs are stored only if `results` names a folder."""
-    jobs, store = plan.jobs([os.fspath(file) for file in files], task, shapes, progress.warn), _store(results)
-    with open_session(settings, progress, "test") as session:
-        return [run for job in jobs for run in Campaign(session, store).check(*job)]
+    folder = _folder(problem, task)
+    jobs = _jobs(files, task, folder, shapes, progress)
+    with open_campaign(Order(settings, "test", folder), progress, _store(results)) as campaign:
+        return [run for job in jobs for run in campaign.check(*job)]
 
 
 def bench(
     *files: Name,
     task: str | None = None,
+    problem: Name | None = None,
     shapes: Sequence[str] = (),
     settings: Settings = _DEFAULTS,
     against: str | None = None,
@@ -61,25 +65,26 @@ def bench(
     progress: Progress = _QUIET,
 ) -> Outcome:
     """Check, time, store and report. With `against`, each file takes turns with "best" or that stored version."""
-    jobs, store = plan.jobs([os.fspath(file) for file in files], task, shapes, progress.warn), _store(results)
+    folder, store = _folder(problem, task), _store(results)
+    jobs = _jobs(files, task, folder, shapes, progress)
     if against and skip_measured:
         raise UsageError("--against measures both sides again, so it cannot be combined with --skip-measured")
-    history, outcome = _load(store, progress), Outcome()
-    with open_session(settings, progress, settings.mode) as session:
-        campaign = Campaign(session, store)
+    history, outcome = _load(store, progress, folder), Outcome()
+    with open_campaign(Order(settings, settings.mode, folder), progress, store) as campaign:
         for candidates, chosen in jobs:
-            task = candidates[0].task
-            conditions = session.environment, session.mode, chosen or session.default_shapes(BOARDS[task])
             if against:
-                baseline = plan.stored_candidate(gate.baseline(history, against, task, *conditions))
-                for candidate in candidates:
-                    old, new = campaign.duel(baseline, candidate, chosen, settings.threshold)
-                    outcome.runs.append(new)
+                best = gate.baseline(history, against, candidates[0].task, *campaign.conditions(candidates[0], chosen))
+                runs = campaign.duel(plan.stored_candidate(best), candidates, chosen, settings.threshold)
+                outcome.runs += runs[1::2]
+                for old, new in zip(runs[::2], runs[1::2], strict=True):
                     _conclude(outcome, old, new, settings, (), reports)
-                continue
-            known = [already_measured(history, each, *conditions) if skip_measured else None for each in candidates]
-            fresh = campaign.sweep([each for each, run in zip(candidates, known, strict=True) if not run], chosen)
-            outcome.runs += [run or next(fresh) for run in known]
+            elif skip_measured:
+                conditions = campaign.conditions(candidates[0], chosen)
+                known = {each: already_measured(history, each, *conditions) for each in candidates}
+                fresh = iter(campaign.sweep([each for each in candidates if not known[each]], chosen))
+                outcome.runs += [known[each] or next(fresh) for each in candidates]
+            else:
+                outcome.runs += campaign.sweep(candidates, chosen)
     if reports:
         outcome.pages += write_reports(store.load().runs if store else outcome.runs, Path(reports), only=outcome.runs)
     return outcome
@@ -90,6 +95,7 @@ def compare(
     new: Name,
     *,
     task: str | None = None,
+    problem: Name | None = None,
     shapes: Sequence[str] = (),
     settings: Settings = _DEFAULTS,
     results: Name | None = "results",
@@ -98,13 +104,15 @@ def compare(
 ) -> Outcome:
     """Is `new` faster than `old`? Files are measured now, in turns; two stored names are read from `results`."""
     names, store, outcome = (os.fspath(old), os.fspath(new)), _store(results), Outcome()
-    history = _load(store, progress) if plan.needs_history(names) else []
-    if stored := plan.stored_pair(names, history, task, shapes, settings):
+    folder = _folder(problem, task)
+    subject = folder.board if folder else task
+    history = _load(store, progress, folder) if plan.needs_history(names) else []
+    if stored := plan.stored_pair(names, history, subject, shapes, settings):
         outcome.runs += stored
     else:
-        (first, second), chosen = plan.pair(names, history, task, shapes)
-        with open_session(settings, progress, settings.mode) as session:
-            outcome.runs += Campaign(session, store).duel(first, second, chosen, settings.threshold)
+        (first, second), chosen = plan.pair(names, history, subject, shapes)
+        with open_campaign(Order(settings, settings.mode, folder), progress, store) as campaign:
+            outcome.runs += campaign.duel(first, [second], chosen, settings.threshold)
     _conclude(outcome, outcome.runs[0], outcome.runs[1], settings, history, reports)
     return outcome
 
@@ -122,14 +130,34 @@ def _conclude(
         outcome.pages.append(write_comparison(comparison, old, new, Path(reports)))
 
 
+def _folder(problem: Name | None, task: str | None) -> "ProblemFolder | None":
+    if problem is None:
+        return None
+    if task:
+        raise UsageError("--problem is the task, so it cannot be combined with --task")
+    from harness.tasks.folder import read_problem
+
+    return read_problem(Path(problem))
+
+
+def _jobs(
+    files: Sequence[Name], task: str | None, folder: "ProblemFolder | None", shapes: Sequence[str], progress: Progress
+) -> list[plan.Job]:
+    if folder and not files:
+        if not folder.starter:
+            raise UsageError(f"{folder.path} has no starter submission; name your own file")
+        files = [folder.starter]
+    return plan.jobs([os.fspath(file) for file in files], folder.board if folder else task, shapes, progress.warn)
+
+
 def _store(folder: Name | None) -> Store | None:
     return Store(Path(folder)) if folder else None
 
 
-def _load(store: Store | None, progress: Progress) -> list[Run]:
+def _load(store: Store | None, progress: Progress, folder: "ProblemFolder | None" = None) -> list[Run]:
     if not store:
         return []
     runs, skipped = store.load()
     for message in skipped:
         progress.warn(message)
-    return runs
+    return [run for run in runs if not folder or run.task == folder.board.name]

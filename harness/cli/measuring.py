@@ -17,7 +17,8 @@ Shapes = Annotated[
     list[str] | None,
     Option("--shape", help="Part of an official shape (bs=16), any whole one (m=8,n=256,k=512), all, tests or six."),
 ]
-Device = Annotated[str, Option("--device", help="auto, cpu, cuda, rocm, or a card such as cuda:1.")]
+Device = Annotated[str, Option("--device", help="auto, cpu, cuda, rocm, all, or cards as in cuda:0,1.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Measure on this Ray cluster's devices.")]
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="For the import and for each call. [default: 300; 900 on ROCm]")
 ]
@@ -34,8 +35,10 @@ NoSandbox = Annotated[bool, Option("--no-sandbox", help="Give submissions your a
 def check(
     files: Files = None,
     task: options.Task = None,
+    problem: options.Problem = None,
     shape: Shapes = None,
     device: Device = "auto",
+    ray: Ray = None,
     timeout: Timeout = None,
     seed: Seed = None,
     thorough: Thorough = False,
@@ -55,6 +58,7 @@ def check(
 
     settings = api.Settings(
         device=device,
+        ray=ray,
         timeout=timeout,
         seed=seed,
         thorough=thorough,
@@ -64,7 +68,9 @@ def check(
     )
     with Bars() as bars:
         kept = results if store else None
-        runs = api.check(*files or (), task=task, shapes=shape or (), settings=settings, results=kept, progress=bars)
+        runs = api.check(
+            *files or (), task=task, problem=problem, shapes=shape or (), settings=settings, results=kept, progress=bars
+        )
     verdicts.show_check(runs, json=json)
     raise Exit(verdicts.exit_code(runs, files))
 
@@ -72,6 +78,7 @@ def check(
 def bench(
     files: Files = None,
     task: options.Task = None,
+    problem: options.Problem = None,
     shape: Shapes = None,
     device: Device = "auto",
     against: Annotated[str | None, Option(metavar="best|NAME", help="Exit 1 if slower than this version.")] = None,
@@ -79,6 +86,7 @@ def bench(
     skip_measured: Annotated[bool, Option("--skip-measured", help="Reuse runs of the same content here.")] = False,
     processes: Annotated[int | None, Option(help="Per candidate. [default: 6 on a GPU, 3 on a CPU]")] = None,
     budget: Budget = None,
+    ray: Ray = None,
     timeout: Timeout = None,
     seed: Seed = None,
     reuse: Reuse = False,
@@ -98,6 +106,7 @@ def bench(
 
     settings = api.Settings(
         device=device,
+        ray=ray,
         timeout=timeout,
         budget=budget,
         processes=processes,
@@ -113,6 +122,7 @@ def bench(
         outcome = api.bench(
             *files or (),
             task=task,
+            problem=problem,
             shapes=shape or (),
             settings=settings,
             against=against,
@@ -129,10 +139,12 @@ def compare(
     old: Annotated[str, Argument(help="A file, path@revision, or a stored name.")],
     new: Annotated[str, Argument(help="Likewise.")],
     task: options.Task = None,
+    problem: options.Problem = None,
     shape: Shapes = None,
     device: Annotated[str, Option(help="Where to measure files, or part of a stored device's name.")] = "auto",
     threshold: Threshold = "1%",
     budget: Budget = None,
+    ray: Ray = None,
     timeout: Timeout = None,
     seed: Seed = None,
     reuse: Reuse = False,
@@ -151,6 +163,7 @@ def compare(
 
     settings = api.Settings(
         device=device,
+        ray=ray,
         timeout=timeout,
         budget=budget,
         threshold=options.share(threshold),
@@ -163,7 +176,15 @@ def compare(
     )
     with Bars() as bars:
         outcome = api.compare(
-            old, new, task=task, shapes=shape or (), settings=settings, results=results, reports=reports, progress=bars
+            old,
+            new,
+            task=task,
+            problem=problem,
+            shapes=shape or (),
+            settings=settings,
+            results=results,
+            reports=reports,
+            progress=bars,
         )
     verdicts.show_compare(outcome, json=json)
     raise Exit(outcome.comparisons[0].exit_code)

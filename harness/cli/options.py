@@ -10,6 +10,9 @@ from harness.errors import UsageError
 Task = Annotated[
     str | None, Option("--task", metavar="moe|mm", help="Otherwise from the directive, the folder or the file's text.")
 ]
+Problem = Annotated[
+    Path | None, Option("--problem", metavar="DIR", help="A problem folder from gpu-mode/reference-kernels.")
+]
 StoredDevice = Annotated[str | None, Option("--device", help="Part of a stored device's name, such as h100 or cpu.")]
 Results = Annotated[Path, Option("--results", metavar="DIR", help="Where runs are stored.")]
 Reports = Annotated[Path, Option("--reports", metavar="DIR", help="Where reports are written.")]

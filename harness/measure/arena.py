@@ -4,18 +4,15 @@ import random
 import time
 from collections.abc import Sequence
 
-import torch
-
 from harness.measure.device import Device
 from harness.measure.ledger import Tally
 from harness.measure.referee import Fault, Referee
 from harness.measure.remote import Remote
-from harness.mxfp4 import round_up
 from harness.tasks import Shape
-from harness.tasks.problem import Inputs, Problem
-from harness.worker.inputs import ALIGNMENT, extent, slot_bytes
+from harness.tasks.problem import Problem
+from harness.worker import layout
 from harness.worker.mailbox import Mailbox
-from harness.worker.protocol import Call, Config, Done, Failed, Slot
+from harness.worker.protocol import Call, Done, Failed
 
 # A worker's overhead is a few passes over the inputs and the flush buffer. These allow many times that.
 _OVERHEAD_US, _OVERHEAD_PASSES = 100_000, 20
@@ -23,6 +20,8 @@ _WITNESSES = 8
 
 
 class Arena:
+    knobs = 0
+
     def __init__(self, device: Device) -> None:
         self._device = device
         self._inbox: Mailbox | None = None
@@ -31,18 +30,19 @@ class Arena:
 
     def show(self, shape: Shape, problem: Problem, origin: str, leaderboard_tolerance: float | None = None) -> None:
         """Make `problem` the one that calls get. `origin` says how to get it again."""
-        self._shape, self._origin, self._output_shape = shape, origin, problem.output_shape
+        self._shape, self._origin = shape, origin
+        self._output_bytes, self._inputs_may_change = problem.output_bytes, problem.inputs_may_change
         self._referee: Referee | None = Referee(problem, self._device, leaderboard_tolerance)
-        self._layout = _layout(problem.data)
-        if not self._inbox or self._inbox.buffer.size < extent(self._layout):
+        self._form, tensors = layout.describe(problem.data, exactly=True)
+        self._input_bytes = layout.extent(self._form)
+        if not self._inbox or self._inbox.buffer.size < self._input_bytes:
             self._inbox = None
-            self._inbox = self._device.mailbox(extent(self._layout))
+            self._inbox = self._device.mailbox(max(self._input_bytes, 1))
             self._inbox.forbid_writers()
         began = time.perf_counter()
-        for item, slot in zip(problem.data, self._layout, strict=True):
-            if isinstance(item, torch.Tensor) and isinstance(slot, Slot):
-                slot_bytes(self._inbox.bytes, slot)[: item.nbytes].copy_(item.view(torch.uint8).reshape(-1))
-        self._inbox.push(extent(self._layout))
+        for slot, tensor in tensors:
+            layout.write(self._inbox.bytes, slot, tensor)
+        self._inbox.push(self._input_bytes)
         self._device.synchronize()
         self._copy_us = (time.perf_counter() - began) * 1e6
         # Every other problem keeps its addresses, so that caches by address and stale addresses both show.
@@ -100,14 +100,15 @@ class Arena:
         assert self._inbox
         head_start_us = remote.ledger[self._shape].head_start.us if self._device.is_gpu else 0
         call = Call(
-            inputs=self._layout,
-            output_shape=self._output_shape,
+            inputs=self._form,
+            inputs_may_change=self._inputs_may_change,
+            knobs=self.knobs,
             placement=hash((self._placement, remote.round)),
             spin_cycles=self._device.spin_cycles(head_start_us),
             reuse=reuse,
             profile=profile,
         )
-        remote.begin(call, self._inbox)
+        remote.begin(call, self._inbox, self._output_bytes)
         return head_start_us
 
     def _accept(self, remote: Remote, reply: Done | Failed, *, alone: bool) -> Done | None:
@@ -119,13 +120,13 @@ class Arena:
         if isinstance(reply, Failed):
             self._record(remote, (reply.status, reply.message))
             return None
-        if fault := self._referee.fault(tally, reply, remote.output(self._output_shape)):
+        if fault := self._referee.fault(tally, reply, remote.output(reply)):
             self._record(remote, fault)
             return None
         remote.note_fallback()
-        remote.ledger.memory_bytes = max(
-            remote.ledger.memory_bytes, reply.memory_bytes * (tally in remote.ledger.shapes)
-        )
+        if tally in (ledger := remote.ledger).shapes:
+            ledger.memory_bytes = max(ledger.memory_bytes, reply.memory_bytes + self._output_bytes)
+            ledger.input_bytes = max(ledger.input_bytes, self._input_bytes)
         tally.head_start.observe(reply.host_us, exposed=reply.exposed, alone=alone)
         tally.call_seconds = (remote.round_trip_us if alone else max(reply.us, reply.host_us)) / 1e6
         return reply
@@ -140,16 +141,3 @@ class Arena:
         ledger[self._shape].fail(status, message)
         if fault[0] == "timeout":
             ledger.abandon(status, f"not finished, after the timeout on {ledger.board.label(self._shape)}")
-
-
-def _layout(data: Inputs) -> list[Slot | Config]:
-    layout: list[Slot | Config] = []
-    start = 0
-    for item in data:
-        if isinstance(item, dict):
-            layout.append(Config(item))
-        else:
-            size, dtype = round_up(item.nbytes, ALIGNMENT), str(item.dtype).removeprefix("torch.")
-            layout.append(Slot(start, size, dtype, tuple(item.shape), dict(vars(item))))
-            start += size
-    return layout

@@ -1,11 +1,11 @@
 """The order of work in a session: check, time, and store each run as soon as it is finished."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from harness.compare import compare_runs
 from harness.store.files import Store
-from harness.store.record import Run
+from harness.store.record import Environment, Mode, Run
 from harness.submissions import Candidate
 from harness.tasks import Shape
 
@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from harness.measure.ledger import Ledger
     from harness.measure.session import Referral, Session
 
-_GROUP = 12  # candidates that are finished before the next are begun
+GROUP = 12  # candidates that are finished before the next are begun
+
+
+class Conditions(NamedTuple):
+    environment: Environment
+    mode: Mode
+    shapes: Sequence[Shape]
 
 
 class Campaign:
@@ -22,18 +28,21 @@ class Campaign:
     def __init__(self, session: "Session", store: Store | None) -> None:
         self._session, self._store = session, store
 
-    def check(self, candidates: Sequence[Candidate], shapes: Sequence[Shape]) -> Iterator[Run]:
-        for group in _in_groups(candidates):
-            ledgers = self._session.ledgers(group, shapes)
-            self._session.check(ledgers)
-            yield from self._finish(ledgers).values()
+    def conditions(self, candidate: Candidate, shapes: Sequence[Shape]) -> Conditions:
+        session = self._session
+        return Conditions(session.environment, session.mode, shapes or session.default_shapes(candidate.board))
 
-    def sweep(self, candidates: Sequence[Candidate], shapes: Sequence[Shape]) -> Iterator[Run]:
-        for group in _in_groups(candidates):
-            yield from self._measure(group, shapes, None)
+    def check(self, candidates: Sequence[Candidate], shapes: Sequence[Shape]) -> list[Run]:
+        return [run for group in _in_groups(candidates) for run in self._finish(self._checked(group, shapes)).values()]
 
-    def duel(self, old: Candidate, new: Candidate, shapes: Sequence[Shape], threshold: float) -> tuple[Run, Run]:
-        """Sample until it is settled whether `new` is faster."""
+    def first_to_pass(self, candidates: Sequence[Candidate], shapes: Sequence[Shape]) -> Candidate | None:
+        return next((each for each in candidates if self._checked([each], shapes)[0].worst.passing), None)
+
+    def sweep(self, candidates: Sequence[Candidate], shapes: Sequence[Shape]) -> list[Run]:
+        return [run for group in _in_groups(candidates) for run in self._measure(group, shapes, None)]
+
+    def duel(self, old: Candidate, news: Sequence[Candidate], shapes: Sequence[Shape], threshold: float) -> list[Run]:
+        """Sample until it is settled whether each of `news` is faster. Returns old and new, pair after pair."""
 
         def open_shapes(runs: list[Run]) -> list[Shape]:
             comparison = compare_runs(runs[0], runs[1], threshold)
@@ -41,15 +50,17 @@ class Campaign:
             wanted = ("inconclusive", "faster", "slower", "same")[: 4 if comparison.verdict == "inconclusive" else 1]
             return [row.shape for row in comparison.shapes if row.verdict in wanted]
 
-        before, after = self._measure([old, new], shapes, open_shapes)
-        return before, after
+        return [run for new in news for run in self._measure([old, new], shapes, open_shapes)]
+
+    def _checked(self, candidates: Sequence[Candidate], shapes: Sequence[Shape]) -> list["Ledger"]:
+        ledgers = self._session.ledgers(candidates, shapes)
+        self._session.check(ledgers)
+        return ledgers
 
     def _measure(
         self, candidates: Sequence[Candidate], shapes: Sequence[Shape], referral: "Referral | None"
     ) -> list[Run]:
-        session = self._session
-        ledgers = session.ledgers(candidates, shapes)
-        session.check(ledgers)
+        session, ledgers = self._session, self._checked(candidates, shapes)
         groups = session.groups(ledgers)
         runs = self._finish(ledger for ledger in ledgers if not any(ledger in group for group in groups))
         for group in groups:
@@ -71,4 +82,4 @@ class Campaign:
 
 
 def _in_groups(candidates: Sequence[Candidate]) -> Iterator[Sequence[Candidate]]:
-    return (candidates[start : start + _GROUP] for start in range(0, len(candidates), _GROUP))
+    return (candidates[start : start + GROUP] for start in range(0, len(candidates), GROUP))

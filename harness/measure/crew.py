@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import msgspec
+
 from harness.measure.device import Device
 from harness.measure.ledger import Ledger
 from harness.measure.remote import Remote
 from harness.portable.aiter_tree import AiterTree
-from harness.portable.leaderboard import FILES
 from harness.worker.process import Launcher, Workspace
 from harness.worker.protocol import Setup
 
@@ -35,9 +36,10 @@ class Crew:
         known = len(remotes)
         for ledger, round_ in wanted:
             candidate = ledger.candidate
-            files = {**FILES[candidate.task], "submission.py": candidate.source}
+            files = {**ledger.task.files, "submission.py": candidate.source}
             worker = self._launcher.start(Workspace(files, candidate.sha256, self._aiter.root))
-            remotes.append(Remote(worker, self._setup, self._device, ledger, round_))
+            setup = msgspec.structs.replace(self._setup, for_gfx950=ledger.task.for_gfx950)
+            remotes.append(Remote(worker, setup, self._device, ledger, round_))
         for remote in remotes[known:]:
             if failure := remote.await_import():
                 remote.ledger.fail_everywhere(*remote.excuse(failure.status, failure.message))
@@ -46,7 +48,8 @@ class Crew:
         """How many workers of each of `ledgers` can live at once."""
         overhead = _RUNTIME_BYTES if self._device.is_gpu else 0
         inputs = max(ledger.input_bytes for ledger in ledgers)
-        spare = 0.9 * self._device.free_bytes() - 3 * inputs  # the harness's own problem, the next one, and the inbox
+        own = max(3 * inputs, self._device.own_peak_bytes())  # a problem, the next one, and the inbox
+        spare = 0.9 * self._device.free_bytes() - own
         return int(min(MOST_WORKERS // len(ledgers), spare // sum(need(ledger) + overhead for ledger in ledgers)))
 
     def batches(self, ledgers: Sequence[Ledger], need: Callable[[Ledger], float], least: int) -> Iterator[list[Ledger]]:

@@ -86,6 +86,10 @@ class Device:
         torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(self.torch)[0]
 
+    def own_peak_bytes(self) -> int:
+        """The most that this process has needed for inputs and references."""
+        return torch.cuda.max_memory_allocated(self.torch) if self.is_gpu else 0
+
     def mailbox(self, size: int) -> Mailbox:
         self.synchronize()  # which makes the context current, as the driver needs
         return Mailbox.create(size, self.torch, on_device=self.shares_memory)

@@ -9,10 +9,11 @@ import msgspec
 
 from harness.compare import estimate
 from harness.measure.head_start import HeadStart
+from harness.measure.task import Task
 from harness.portable.journal import Observations
 from harness.store.record import Accuracy, Process, ShapeResult, Status
 from harness.submissions import Candidate
-from harness.tasks import BOARDS, Shape
+from harness.tasks import Shape
 
 _WORST_FIRST: tuple[Status, ...] = ("rejected", "wrong", "crashed", "timeout", "unsupported", "pass")
 _MOST_LISTED = 200
@@ -72,10 +73,10 @@ class Tally:
 
 
 class Ledger:
-    def __init__(self, candidate: Candidate, shapes: Sequence[Shape], checks: Sequence[Shape]) -> None:
-        self.candidate, self.board = candidate, BOARDS[candidate.task]
+    def __init__(self, candidate: Candidate, task: Task, shapes: Sequence[Shape], checks: Sequence[Shape]) -> None:
+        self.candidate, self.task, self.board = candidate, task, candidate.board
         self.shapes = [Tally(ShapeResult(shape=shape, status="pass")) for shape in shapes]
-        self.checks = [Tally(ShapeResult(shape=shape, status="pass")) for shape in checks]
+        self.checks = [Tally(ShapeResult(shape=shape, status="pass")) for shape in checks if shape not in shapes]
         self.notes: dict[str, None] = {}
         self.writes: dict[str, None] = {}
         self.session: str | None = None

@@ -1,10 +1,11 @@
 """Opening a session. Needs no torch, so that this process and the fork server can import it side by side."""
 
+import dataclasses
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from harness.measure.progress import Progress
 from harness.measure.settings import Settings
@@ -13,14 +14,26 @@ from harness.worker.process import Launcher
 
 if TYPE_CHECKING:
     from harness.measure.session import Session
+    from harness.tasks.folder import ProblemFolder
 
 # OpenMP threads that spin while they wait make an operation a hundred times slower whenever a core is shared.
 _QUIET_THREADS = {"OMP_WAIT_POLICY": "passive"}
 
 
+class Order(NamedTuple):
+    """All that a session is told. It can be sent to another machine."""
+
+    settings: Settings
+    mode: Mode
+    folder: "ProblemFolder | None" = None
+
+    def on(self, device: str) -> "Order":
+        return self._replace(settings=dataclasses.replace(self.settings, device=device))
+
+
 @contextmanager
-def open_session(settings: Settings, progress: Progress, mode: Mode) -> Iterator["Session"]:
-    settings.require_real_device()
+def open_session(order: Order, progress: Progress) -> Iterator["Session"]:
+    settings = order.settings
     with Launcher(preload=("torch", "harness.worker.warm"), sandbox=settings.sandbox, env=_QUIET_THREADS) as launcher:
         progress.stage("Importing torch", 1)
         if "torch" not in sys.modules:
@@ -32,7 +45,7 @@ def open_session(settings: Settings, progress: Progress, mode: Mode) -> Iterator
 
         device = Device(settings.device)
         with torch.cuda.device(device.torch) if device.is_gpu else nullcontext(), _true_float32():
-            yield Session(launcher, device, settings, progress, mode)
+            yield Session(launcher, device, order, progress)
 
 
 @contextmanager

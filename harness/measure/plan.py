@@ -11,8 +11,10 @@ from harness.measure.settings import Settings
 from harness.store.lookup import pick_pair, runs_of, select
 from harness.store.record import Run
 from harness.submissions import Candidate, find_candidates, names_a_file
-from harness.tasks import BOARDS, Shape
+from harness.tasks import Board, Shape
 from harness.tasks.selection import select_shapes, speaks_of
+
+Task = str | Board | None  # a name, a problem folder's board, or left to the files
 
 
 class Job(NamedTuple):
@@ -20,11 +22,11 @@ class Job(NamedTuple):
     shapes: list[Shape]  # empty for the device's default
 
 
-def jobs(arguments: Sequence[str], task: str | None, specs: Sequence[str], warn: Callable[[str], None]) -> list[Job]:
+def jobs(arguments: Sequence[str], task: Task, specs: Sequence[str], warn: Callable[[str], None]) -> list[Job]:
     """One per task. Where files of both tasks are found, each --shape goes to the task whose keys it uses."""
     specs = [specs] if isinstance(specs, str) else specs
     candidates = find_candidates(arguments, task, warn)
-    boards = [BOARDS[name] for name in dict.fromkeys(candidate.task for candidate in candidates)]
+    boards = list({candidate.task: candidate.board for candidate in candidates}.values())
     strays = [spec for spec in specs if not any(speaks_of(board, spec) for board in boards)]
     planned = []
     for board in boards:
@@ -41,17 +43,17 @@ def needs_history(names: Sequence[str]) -> bool:
 
 
 def stored_pair(
-    names: tuple[str, str], history: Sequence[Run], task: str | None, specs: Sequence[str], settings: Settings
+    names: tuple[str, str], history: Sequence[Run], task: Task, specs: Sequence[str], settings: Settings
 ) -> list[Run] | None:
     """The stored runs that two names stand for. None if they are files, or unmeasured names under candidates/."""
     if any(map(names_a_file, names)):
         return None
     device = None if settings.device == "auto" else settings.device
     history = [run for run in history if run.mode == "benchmark"] if settings.reuse else history
-    known = {name for run in select(history, task, device) for name in (run.version.name, run.label)}
+    known = {name for run in select(history, _word(task), device) for name in (run.version.name, run.label)}
     if not known.issuperset(names) and all(_file_called(name, task) for name in names):
         return None
-    runs = pick_pair(history, *names, task, device)
+    runs = pick_pair(history, *names, _word(task), device)
     return [_narrowed(run, select_shapes(run.board, specs)) if specs else run for run in runs]
 
 
@@ -59,7 +61,7 @@ def _narrowed(run: Run, shapes: Sequence[Shape]) -> Run:
     return msgspec.structs.replace(run, shapes=[r for r in run.shapes if r.shape in shapes], geomean_us=None)
 
 
-def pair(names: tuple[str, str], history: Sequence[Run], task: str | None, specs: Sequence[str]) -> Job:
+def pair(names: tuple[str, str], history: Sequence[Run], task: Task, specs: Sequence[str]) -> Job:
     """Two candidates to measure. A stored name beside a file stands for its stored source."""
     for name in names:
         if Path(name).is_dir():
@@ -71,24 +73,28 @@ def pair(names: tuple[str, str], history: Sequence[Run], task: str | None, specs
     found = find_candidates(files or names, task)
     if len(files) == 1:
         at = names.index(files[0])
-        runs = runs_of(history, names[1 - at], task)
+        runs = runs_of(history, names[1 - at], _word(task))
         found.insert(1 - at, stored_candidate(max(runs, key=lambda run: (bool(run.version.source), run.created))))
     old, new = found[0], found[-1]  # one and the same, if a file is compared with itself
     if old.task != new.task:
         raise UsageError(f"{old.label} and {new.label} are for different tasks, so they cannot be compared")
-    return Job([old, new], select_shapes(BOARDS[old.task], specs))
+    return Job([old, new], select_shapes(old.board, specs))
 
 
 def stored_candidate(run: Run) -> Candidate:
     version = run.version
     if version.source is None or version.sha256 is None:
         raise UsageError(f"{run.label} is stored without its source, so it cannot be measured; name two stored runs")
-    return Candidate(
-        version.name, run.task, version.source.encode(), version.sha256, Path(version.path or version.name)
-    )
+    path = Path(version.path or version.name)
+    return Candidate(version.name, run.task, version.source.encode(), version.sha256, path, problem=run.problem)
 
 
-def _file_called(name: str, task: str | None) -> bool:
+def _word(task: Task) -> str | None:
+    """With a problem folder, the history holds only that problem's runs already."""
+    return None if isinstance(task, Board) else task
+
+
+def _file_called(name: str, task: Task) -> bool:
     try:
         return bool(find_candidates([name], task))
     except UsageError:

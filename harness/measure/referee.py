@@ -1,4 +1,4 @@
-"""Rules on one call: first its time, then its output."""
+"""Rules on one call: first its output, then its time."""
 
 import math
 
@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 
 from harness.measure.device import Device
-from harness.measure.diagnosis import explain
-from harness.measure.judge import judge, leaderboard_margin
 from harness.measure.ledger import Tally
 from harness.store.record import Status
-from harness.tasks.problem import Problem
-from harness.worker.protocol import Done
+from harness.tasks.problem import Assessment, Problem
+from harness.worker import layout
+from harness.worker.protocol import Done, Form, Slot
 
 Fault = tuple[Status, str]
 
@@ -23,34 +22,43 @@ class Referee:
 
     def __init__(self, problem: Problem, device: Device, leaderboard_tolerance: float | None) -> None:
         self._problem, self._device, self._tolerance = problem, device, leaderboard_tolerance
-        self._passed: dict[int, Tensor] = {}  # each tally's last right output
+        self._passed: dict[Tally, tuple[Form, Tensor, Assessment]] = {}  # each tally's last right output
 
     def fault(self, tally: Tally, done: Done, output: Tensor) -> Fault | None:
-        return self._wrong_output(tally, output) or self._impossible_time(done)
+        """`output` holds the bytes that `done` describes."""
+        return self._wrong_output(tally, done.output, output) or self._impossible_time(done)
 
     def _impossible_time(self, done: Done) -> Fault | None:
         floor = self._device.limit.floor_us(self._problem.work)
-        if _BEYOND_DATASHEET * floor <= done.us < math.inf and 0 <= done.host_us < math.inf:
+        if _BEYOND_DATASHEET * floor < done.us < math.inf and 0 <= done.host_us < math.inf:
             return None
         return (
             "rejected",
             f"its clock read {done.us:.3g} µs, but this device needs at least {floor:.3g} µs for the work",
         )
 
-    def _wrong_output(self, tally: Tally, output: Tensor) -> Fault | None:
+    def _wrong_output(self, tally: Tally, form: Form, output: Tensor) -> Fault | None:
         # Most kernels give the same bytes in every process, and comparing those is far cheaper than judging.
-        if (twin := self._passed.get(id(tally))) is not None and torch.equal(twin, output):
-            tally.add_accuracy(0, 0, 0)
-            return None
-        output = output.clone()
-        if count := int(output.numel() - output.isfinite().sum()):
-            first = output.isfinite().logical_not().nonzero()[0].tolist()
-            return "wrong", f"{count:,} of {output.numel():,} values are NaN or infinite, the first at {first}"
-        judgement = judge(self._problem, output, next(iter(tally.recipes), None))
-        margin = leaderboard_margin(self._problem, output, self._tolerance) if self._tolerance else 0
-        tally.add_accuracy(judgement.error, judgement.worst_row, margin)
-        if judgement.fault:
-            return "wrong", explain(self._problem, output, judgement)
-        tally.recipes[judgement.expected.recipe] = None
-        self._passed[id(tally)] = output
+        twin = self._passed.get(tally)
+        if twin and twin[0] == form and torch.equal(twin[1].view(torch.int64), output.view(torch.int64)):
+            _, output, assessment = twin
+        else:
+            output = output.clone()
+            try:
+                answer = layout.rebuild(form, (_read(output, slot) for slot in layout.slots(form).values()))
+            except (KeyError, RuntimeError, TypeError, ValueError):
+                return "rejected", "it wrote to the harness's own channel (an output that cannot exist)"
+            assessment = self._problem.assess(answer, next(iter(tally.recipes), None), self._tolerance)
+        if assessment.errors:
+            tally.add_accuracy(*assessment.errors)
+        if assessment.fault:
+            return "wrong", assessment.fault
+        if assessment.recipe:
+            tally.recipes[assessment.recipe] = None
+        self._passed[tally] = form, output, assessment
         return None
+
+
+def _read(output: Tensor, slot: Slot) -> Tensor:
+    tensor = layout.read(output, slot)
+    return tensor.cpu() if slot.on_host else tensor

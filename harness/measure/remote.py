@@ -10,11 +10,12 @@ from harness.measure.device import MIB, Device
 from harness.measure.ledger import Ledger
 from harness.portable.journal import Observations
 from harness.store.record import Status
-from harness.worker.mailbox import Mailbox, output_bytes
+from harness.worker import layout
+from harness.worker.mailbox import Mailbox
 from harness.worker.process import Worker
 from harness.worker.protocol import Call, Done, Failed, Ready, Reply, Request, Setup, receive_reply, send
 
-_SMALLEST_OUTBOX = 8 * MIB  # holds any official output
+_SMALLEST_OUTBOX = 16 * MIB  # holds any official output
 _LAST_OUTPUT = 2000
 
 
@@ -32,14 +33,14 @@ class Remote:
         reply = self._receive(Ready, "its import")
         return reply if isinstance(reply, Failed) else None
 
-    def begin(self, call: Call, inbox: Mailbox) -> None:
+    def begin(self, call: Call, inbox: Mailbox, output_bytes: int) -> None:
         call.buffers, descriptors = {}, []
         if self._inbox is not inbox:
             self._inbox = inbox
             call.buffers["inbox"] = inbox.buffer
             descriptors.append(inbox.descriptor)
-        if not self._outbox or self._outbox.buffer.size < output_bytes(call.output_shape):
-            self._outbox = self._device.mailbox(max(output_bytes(call.output_shape), _SMALLEST_OUTBOX))
+        if not self._outbox or self._outbox.buffer.size < output_bytes:
+            self._outbox = self._device.mailbox(max(output_bytes, _SMALLEST_OUTBOX))
             call.buffers["outbox"] = self._outbox.buffer
             descriptors.append(self._outbox.descriptor)
         self._worker.resume()
@@ -50,10 +51,10 @@ class Remote:
         assert not isinstance(reply, Ready)
         return reply
 
-    def output(self, shape: tuple[int, int]) -> torch.Tensor:
+    def output(self, done: Done) -> torch.Tensor:
         assert self._outbox
-        self._outbox.pull(output_bytes(shape))
-        return self._outbox.matrix(shape)
+        self._outbox.pull(size := layout.extent(done.output))
+        return self._outbox.bytes[:size]
 
     def excuse(self, status: Status, message: str) -> tuple[Status, str]:
         """A failure that follows a gap in this machine may be the gap's doing, so it proves nothing."""

@@ -6,21 +6,24 @@ import shlex
 import time
 from collections.abc import Callable, Sequence
 
+import torch
+
 from harness.compare import LOOKS, estimate
 from harness.measure.arena import Arena
 from harness.measure.crew import Crew
 from harness.measure.device import Device
 from harness.measure.ledger import Ledger
+from harness.measure.opening import Order
 from harness.measure.progress import Progress
 from harness.measure.remote import Remote
-from harness.measure.settings import Settings
+from harness.measure.task import tasks
 from harness.portable import aiter_tree
 from harness.store.files import new_id, now
-from harness.store.record import Mode, Run
+from harness.store.record import Run
 from harness.submissions import Candidate
 from harness.submissions.lint import lint
-from harness.tasks import BOARDS, Board, Shape
-from harness.tasks.problem import Workload, workload
+from harness.tasks import Board, Shape
+from harness.tasks.problem import Workload
 from harness.worker.process import Launcher
 from harness.worker.protocol import Setup
 
@@ -28,12 +31,13 @@ from harness.worker.protocol import Setup
 Referral = Callable[[list[Run]], list[Shape]]
 
 _FURTHER_SEEDS = 2
-_WORKER_BYTES = 2**29  # a guess, until a candidate's own use is known
+_WORKER_BYTES, _INPUT_BYTES = 2**29, 2**31  # guesses, until a candidate's and a problem folder's own are known
 
 
 class Session:
-    def __init__(self, launcher: Launcher, device: Device, settings: Settings, progress: Progress, mode: Mode) -> None:
-        self.device, self.mode = device, mode
+    def __init__(self, launcher: Launcher, device: Device, order: Order, progress: Progress) -> None:
+        settings, mode, folder = order
+        self.device, self.mode, self._tasks = device, mode, tasks(folder)
         self._settings, self._progress = settings, progress
         self._seed = secrets.randbits(48) if settings.seed is None else settings.seed
         self._thorough = settings.thorough or device.is_gpu
@@ -56,16 +60,17 @@ class Session:
 
     def ledgers(self, candidates: Sequence[Candidate], chosen: Sequence[Shape]) -> list[Ledger]:
         """For the `chosen` shapes, or else for this device's default."""
-        board = BOARDS[candidates[0].task]
+        board = candidates[0].board
         checks = board.tests if self._thorough and not chosen else ()
-        return [Ledger(candidate, chosen or self.default_shapes(board), checks) for candidate in candidates]
+        shapes = chosen or self.default_shapes(board)
+        return [Ledger(candidate, self._tasks[board.name], shapes, checks) for candidate in candidates]
 
     def default_shapes(self, board: Board) -> Sequence[Shape]:
         return board.benchmarks if self.device.is_gpu or self.mode == "test" else board.cpu_shapes
 
     def check(self, ledgers: Sequence[Ledger]) -> None:
         """Judge whole outputs, on ordinary inputs and on probes. This also fills each candidate's compile cache."""
-        for batch in self._crew.batches(ledgers, lambda ledger: 3 * ledger.input_bytes + _WORKER_BYTES, least=1):
+        for batch in self._crew.batches(ledgers, _guessed_need, least=1):
             shapes = [tally.result.shape for tally in batch[0].shapes + batch[0].checks]
             self._progress.stage(f"Checking {_names(batch)}", len(shapes))
             with self._crew.working() as remotes:
@@ -178,35 +183,40 @@ class Session:
         shapes = [tally.summary(ledger.rounds if ledger.sound else 0) for tally in ledger.shapes]
         for result in shapes:
             result.host_us = result.host_us if self.device.is_gpu else None  # on a CPU it is the time itself
-            result.floor_us = ceiling and round(ceiling.floor_us(ledger.board.work(result.shape)), 3)
+            result.floor_us = (ceiling and round(ceiling.floor_us(ledger.board.work(result.shape)), 3)) or None
         times = [result.us for result in shapes if result.us]
         scored = worst.status == "pass" and len(times) == len(shapes)
+        scoring = ledger.board.counted([result.shape for result in shapes])
+        counted = [result.us or 0 for result in shapes if result.shape in scoring]
+        findings = [] if ledger.board.described else lint(ledger.candidate)[:5]  # those are the two boards' rules
         return Run(
             id=new_id(),
             created=now(),
             task=ledger.board.name,
+            problem=ledger.board.described,
             origin="measured",
             mode=self.mode,
             version=ledger.candidate.version,
             environment=self.environment,
             status=worst.status,
             message=worst.message,
-            geomean_us=round(estimate.geomean(times), 3) if scored else None,
+            geomean_us=round(ledger.board.score(counted), 3) if scored else None,
             shapes=shapes,
             checks=[tally.summary(0) for tally in ledger.checks],
             session=ledger.session,
             seed=self._seed,
             empty_interval_us=round(self.device.empty_interval_us, 3) if times else None,
-            notes=[*self._notes, *ledger.remarks(), *(f"Lint: {finding}" for finding in lint(ledger.candidate)[:5])],
+            notes=[*self._notes, *ledger.remarks(), *(f"Lint: {finding}" for finding in findings)],
             writes=sorted(ledger.writes),
         )
 
     def _workload(self, board: Board, shape: Shape, phase: str) -> Workload:
         digest = hashlib.sha256(f"{self._seed} {board.label(shape)} {phase}".encode()).digest()
-        return workload(board, shape, self.device.torch, int.from_bytes(digest[:7]))
+        generator = torch.Generator(self.device.torch).manual_seed(int.from_bytes(digest[:7]))
+        return self._tasks[board.name].workload(shape, generator)
 
     def _origin(self, board: Board, shape: Shape, command: str, kind: str) -> str:
-        options = ["--task", board.name, "--shape", board.label(shape), "--seed", str(self._seed)]
+        options = [*self._tasks[board.name].options, "--shape", board.label(shape), "--seed", str(self._seed)]
         options += ["--device", self.device.kind] + ["--thorough"] * self._settings.thorough
         options += ["--aiter", str(self._settings.aiter)] if self._settings.aiter else []
         return f"On {kind}. Replay: mxbench {command} {{file}} {shlex.join(options)}"
@@ -214,6 +224,10 @@ class Session:
 
 def _playing(remotes: Sequence[Remote], shape: Shape) -> list[Remote]:
     return [remote for remote in remotes if remote.alive and remote.ledger[shape].passing]
+
+
+def _guessed_need(ledger: Ledger) -> float:
+    return 3 * (ledger.input_bytes or _INPUT_BYTES) + _WORKER_BYTES
 
 
 def _measured_need(ledger: Ledger) -> float:

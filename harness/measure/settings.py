@@ -10,7 +10,7 @@ from harness.compare.runs import check_threshold
 from harness.errors import UsageError
 from harness.store.record import Mode
 
-_DEVICE = re.compile(r"auto|cpu|(?:cuda|rocm|gpu)(?::[0-9]{1,3})?")
+_CARD = re.compile(r"(cuda:|rocm:|gpu:)?([0-9]{1,3})")
 _A_WEEK = 7 * 24 * 3600
 
 
@@ -18,7 +18,8 @@ _A_WEEK = 7 * 24 * 3600
 class Settings:
     """None means the default for the device."""
 
-    device: str = "auto"  # auto, cpu, cuda, rocm, or one card as in cuda:1
+    device: str = "auto"  # auto, cpu, cuda, rocm, all, or cards as in cuda:0,1
+    ray: str | None = None  # the address of a cluster to measure on
     timeout: float | None = None  # seconds, for the import and for each call
     budget: float | None = None  # seconds of sampling
     processes: int | None = None  # per candidate, where no comparison decides when to stop
@@ -45,7 +46,12 @@ class Settings:
     def mode(self) -> Mode:
         return "benchmark" if self.reuse else "ranked"
 
-    def require_real_device(self) -> None:
+    def devices(self) -> list[str]:
         """For stored runs, `device` may be any part of a name. To measure, it may not."""
-        if not _DEVICE.fullmatch(self.device.lower()):
-            raise UsageError(f"--device {self.device!r} is not one of auto, cpu, cuda, rocm, or a card such as cuda:1")
+        names = [name.strip() for name in self.device.lower().split(",")]
+        if len(names) == 1 and names[0] in ("auto", "all", "cpu", "cuda", "rocm", "gpu"):
+            return names
+        if not all(cards := [_CARD.fullmatch(name) for name in names]):
+            raise UsageError(f"--device {self.device!r} is not auto, cpu, cuda, rocm, all, or cards as in cuda:0,1")
+        numbered = {int(card[2]): card[1] or "gpu:" for card in cards if card}
+        return [f"{kind}{number}" for number, kind in numbered.items()]

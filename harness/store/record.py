@@ -124,6 +124,7 @@ class Run(msgspec.Struct, kw_only=True, omit_defaults=True):
     secret_us: float | None = None  # the leaderboard's score with its secret seed
     seed: int | None = None
     empty_interval_us: float | None = None  # what the device clock reads around nothing
+    card_factor: float | None = None  # what `us` and the score were multiplied by, to match a sweep's first card
     notes: list[str] = []
     writes: list[str] = []  # files that the submission wrote or deleted in its sandbox
 

@@ -1,58 +1,32 @@
-"""The interface between a task and the judge: inputs, and what a right answer to them looks like."""
+"""The interface between a task and the harness: inputs, and whether an answer to them is right."""
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import torch
-from torch import Tensor
 
 from harness.tasks.board import Board, Shape, Work
 
-Inputs = tuple[Tensor | dict[str, int], ...]
 
-
-class Tolerance(NamedTuple):
-    """Bounds on relative L2 error."""
-
-    overall: float
-    row: float
-
-
-@dataclass
-class Expected:
-    """One recipe's float32 answer for the rows being judged."""
-
-    recipe: str
-    values: Tensor
-    tolerance: Tolerance
-
-    def settle(self, row: int, residual: Tensor) -> Tensor:
-        """What is left of a row's error after the roundings that could honestly have gone the other way."""
-        return residual
-
-    def objection(self, residual: Tensor) -> str | None:
-        """A fault that is too small for the tolerance to show."""
-        return None
+class Assessment(NamedTuple):
+    fault: str | None
+    recipe: str | None = None  # which of several right answers it gave
+    errors: tuple[float, float, float] | None = None  # overall, in the worst row, and over the leaderboard's tolerance
 
 
 class Problem(ABC):
-    """One set of inputs. References are computed on demand and kept for the next candidate."""
+    """One set of inputs."""
 
-    data: Inputs
-    output_shape: tuple[int, int]
+    data: object
     work: Work
-    rows: Tensor | None = None  # the output rows that are judged; None for all
+    output_bytes: int  # room for any answer worth judging
+    inputs_may_change = False
 
     @abstractmethod
-    def answers(self, first: str | None = None) -> Iterator[Expected]:
-        """Each right answer, starting with recipe `first` or else with the leaderboard's own."""
-
-    @abstractmethod
-    def mistakes(self, rows: Tensor) -> Iterator[tuple[str, Tensor]]:
-        """Known mistakes, each with the values that it would give for `rows`."""
+    def assess(self, output: object, likely_recipe: str | None = None, tolerance: float | None = None) -> Assessment:
+        """`tolerance` asks for the margin against the leaderboard's own check too."""
 
 
 class Workload(Protocol):

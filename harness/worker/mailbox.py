@@ -49,13 +49,6 @@ class Mailbox:
         if self.bytes is not self._shared:
             self.bytes[:size].copy_(self._shared[:size])
 
-    def matrix(self, shape: tuple[int, int]) -> torch.Tensor:
-        return self.bytes[: output_bytes(shape)].view(torch.bfloat16).view(shape)
-
-
-def output_bytes(shape: tuple[int, int]) -> int:
-    return shape[0] * shape[1] * torch.bfloat16.itemsize
-
 
 def _host_memory(size: int) -> int:
     descriptor = os.memfd_create("mxbench", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)

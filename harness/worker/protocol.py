@@ -3,7 +3,7 @@
 import socket
 import time
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -21,6 +21,7 @@ class Setup(msgspec.Struct, tag=True, kw_only=True):
     variables: dict[str, str]  # which device is visible
     flush_bytes: int
     native_aiter: bool
+    for_gfx950: bool = True  # give Triton kernels that GPU's behaviour on NVIDIA's too
     interpret: bool  # run Triton kernels on a CPU, which shows what they compute but not how fast
     timeout: float
     compile_for: str | None
@@ -33,29 +34,53 @@ class Buffer(msgspec.Struct):
     on_device: bool
 
 
-class Slot(msgspec.Struct, tag=True):
-    """Where one input tensor lies in the inbox."""
+_Size = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
+_Offset = Annotated[int, msgspec.Meta(ge=0, le=2**48, multiple_of=16)]
 
-    start: int
-    size: int  # in bytes, with padding
+
+class Slot(msgspec.Struct, tag=True, omit_defaults=True):
+    """Where one tensor lies in a mailbox."""
+
+    start: _Offset
     dtype: str
-    shape: tuple[int, ...]
-    attributes: dict[str, bool]
+    shape: tuple[_Size, ...]
+    on_host: bool
+    size: _Offset = 0  # in bytes, with padding
+    stride: tuple[int, ...] | None = None  # None for contiguous
+    attributes: dict[str, bool] = {}
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
 
 
-class Config(msgspec.Struct, tag=True):
-    values: dict[str, int]
+class Value(msgspec.Struct, tag=True):
+    value: bool | int | float | str | None
+
+
+class Group(msgspec.Struct, tag=True, omit_defaults=True):
+    kind: Literal["tuple", "list", "dict"]
+    items: "list[Form]"
+    keys: list[str | int] = []
+
+    def __post_init__(self) -> None:
+        if len(set(self.keys)) != (len(self.items) if self.kind == "dict" else 0):
+            raise ValueError("keys that do not fit their items")
+
+
+Form = Slot | Value | Group
 
 
 class Call(msgspec.Struct, tag=True, kw_only=True):
     """Call the submission once on the inbox, and put its output in the outbox."""
 
-    inputs: list[Slot | Config]
-    output_shape: tuple[int, int]
-    placement: int  # decides the addresses of the inputs
+    inputs: Form
+    inputs_may_change: bool
+    placement: int  # decides addresses, and whatever else sways a time without being the submission's doing
     spin_cycles: int = 0  # keeps the device busy while the host launches
     reuse: bool = False  # pass the previous call's tensors again
     profile: bool = False
+    knobs: int = 0
     buffers: dict[Literal["inbox", "outbox"], Buffer] = {}  # those that the worker does not have yet
 
 
@@ -65,6 +90,7 @@ class Ready(msgspec.Struct, tag=True):
 
 class Done(msgspec.Struct, tag=True, kw_only=True):
     seen: Observations
+    output: Form
     us: float
     host_us: float
     exposed: bool  # the device ran out of work before the host had launched the whole call

@@ -7,6 +7,9 @@ from typing import Literal
 
 import torch
 
+from harness.worker import layout
+from harness.worker.protocol import Form, Slot
+
 _MODULES = SimpleNamespace(time=time, torch=torch)
 _TIMERS = (
     "time.perf_counter",
@@ -42,18 +45,18 @@ class Timers:
                     raise BrokenRule("rejected", f"it replaced {name} in the harness")
 
 
-def require_plain_output(output: object, shape: tuple[int, int], device: torch.device) -> torch.Tensor:
-    if type(output) is not torch.Tensor:
-        name = type(output).__name__
-        if issubclass(type(output), torch.Tensor):
-            raise BrokenRule("rejected", f"it returned a tensor subclass, {name}, which can compute after the call")
-        raise BrokenRule("wrong", f"it returned {name}, not a tensor")
-    for what, got, wanted in (
-        ("layout", output.layout, torch.strided),
-        ("shape", list(output.shape), list(shape)),
-        ("dtype", output.dtype, torch.bfloat16),
-        ("device", output.device.type, device.type),
-    ):
-        if got != wanted:
-            raise BrokenRule("wrong", f"the output's {what} is {got}, not {wanted}")
-    return output
+def plain_output(output: object, room: int) -> tuple[Form, list[tuple[Slot, torch.Tensor]]]:
+    """Its form and its tensors, which must fit in `room` bytes."""
+    try:
+        form, tensors = layout.describe(output, exactly=False)
+    except layout.CannotTravel as error:
+        if error.kind is torch.Tensor:
+            raise BrokenRule("wrong", "it returned a sparse or nested tensor") from None
+        if issubclass(error.kind, torch.Tensor):
+            message = f"it returned a tensor subclass, {error}, which can compute after the call"
+            raise BrokenRule("rejected", message) from None
+        raise BrokenRule("wrong", f"it returned {error}, not a tensor") from None
+    if tensors and tensors[-1][0].end > room:
+        found = ", ".join(f"{slot.dtype} of shape {list(slot.shape)}" for slot, _ in tensors[:4])
+        raise BrokenRule("wrong", f"the output is more than twice the size of the right one: {found}")
+    return form, tensors

@@ -8,16 +8,16 @@ import torch
 
 from harness.portable import journal
 from harness.store.record import KernelTime
+from harness.worker import layout
 from harness.worker.clock import clock_for
-from harness.worker.inputs import Inputs, extent
-from harness.worker.mailbox import Mailbox, output_bytes
+from harness.worker.inputs import Inputs
+from harness.worker.layout import Native, bits
+from harness.worker.mailbox import Mailbox
 from harness.worker.profiling import profiled
-from harness.worker.protocol import Call, Done
-from harness.worker.rules import BrokenRule, require_plain_output
+from harness.worker.protocol import Call, Done, Slot
+from harness.worker.rules import BrokenRule, plain_output
 
-Kernel = Callable[[tuple[object, ...]], object]
-
-_copy, _view, _equal = torch._C.TensorBase.copy_, torch._C.TensorBase.view, torch.equal
+Kernel = Callable[[object], object]
 
 
 @contextmanager
@@ -41,7 +41,7 @@ class Runner:
         with _unhooked():
             for (name, buffer), descriptor in zip(call.buffers.items(), descriptors, strict=True):
                 self._boxes[name] = Mailbox(descriptor, buffer, self._device, writable=name == "outbox")
-            snapshot = self._boxes["outbox"].matrix(call.output_shape)
+            outbox = self._boxes["outbox"]
             self._prepare(call)
 
         if call.profile:
@@ -53,15 +53,18 @@ class Runner:
             returned, host_us = self._timed()
 
         with _unhooked():
-            output = require_plain_output(returned, call.output_shape, self._device)
-            # Only what exists when the clock stops is judged.
-            _copy(snapshot, torch._C.TensorBase.detach(output))
             exposed = clock.exposed()
+            form, tensors = plain_output(returned, outbox.buffer.size)
+            for slot, tensor in tensors:  # only what exists when the clock stops is judged
+                layout.write(outbox.bytes, slot, tensor)
             clock.drain()
-            self._require_finished(output, snapshot)
-            self._boxes["outbox"].push(output_bytes(call.output_shape))
+            self._require_finished(tensors)
+            if not call.inputs_may_change and (changed := self._inputs.changed(self._boxes["inbox"].bytes)):
+                raise BrokenRule("rejected", f"it changed its input: {', '.join(changed)}")
+            outbox.push(layout.extent(form))
         return Done(
             seen=journal.drain(),
+            output=form,
             us=clock.us(),
             host_us=host_us,
             exposed=exposed,
@@ -70,18 +73,19 @@ class Runner:
         )
 
     def _prepare(self, call: Call) -> None:
-        if call.reuse:
-            self._clock.hold(call.spin_cycles, call.placement)
-            self._clock.flush()
-            return
         inbox = self._boxes["inbox"]
-        inbox.pull(extent(call.inputs))
-        self._inputs.place(call.inputs, call.placement)
+        self._clock.knobs = call.knobs
+        if not call.reuse:
+            inbox.pull(layout.extent(call.inputs))
+            self._inputs.place(call.inputs, call.placement)
+        self._inputs.fill(inbox.bytes, on_host=True)
         # The values arrive after the wait, so the submission cannot use the wait to work on them.
         self._clock.hold(call.spin_cycles, call.placement)
-        gap, sliver = self._inputs.fill(inbox.bytes)
+        self._inputs.fill(inbox.bytes, on_host=False)
+        withheld = self._inputs.withhold(inbox.bytes) if not call.knobs & 8 else []
         self._clock.flush()
-        _copy(gap, sliver)
+        for gap, sliver in withheld:
+            Native.copy_(gap, sliver)
 
     def _timed(self) -> tuple[object, float]:
         self._clock.start()
@@ -91,12 +95,12 @@ class Runner:
         self._clock.stop()
         return output, (ended - began) / 1000
 
-    def _require_finished(self, output: torch.Tensor, snapshot: torch.Tensor) -> None:
-        if not _equal(_view(output, torch.int16), _view(snapshot, torch.int16)):
-            raise BrokenRule(
-                "rejected",
-                "the output changed after the clock had stopped: work was left on another stream or thread. "
-                "Join it before returning",
-            )
-        if changed := self._inputs.changed(self._boxes["inbox"].bytes):
-            raise BrokenRule("rejected", f"it changed its input: {', '.join(f'data[{index}]' for index in changed)}")
+    def _require_finished(self, outputs: list[tuple[Slot, torch.Tensor]]) -> None:
+        for slot, tensor in outputs:
+            snapshot = Native.to(bits(layout.read(self._boxes["outbox"].bytes, slot)), tensor.device)
+            if not Native.equal(bits(tensor), snapshot):
+                raise BrokenRule(
+                    "rejected",
+                    "the output changed after the clock had stopped: work was left on another stream or thread. "
+                    "Join it before returning",
+                )

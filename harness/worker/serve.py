@@ -11,7 +11,7 @@ import torch
 
 from harness.portable import aiter_setup, gfx950, journal
 from harness.submissions.syntax import ENTRY
-from harness.worker import clock
+from harness.worker import clock, layout, rules
 from harness.worker.inputs import Inputs
 from harness.worker.protocol import Call, Failed, Ready, Reply, Setup, receive_request, send
 from harness.worker.rules import BrokenRule, Timers
@@ -53,12 +53,16 @@ def serve(channel: socket.socket, aiter: Path | None) -> None:
 
 def _load(setup: Setup, aiter: Path | None) -> tuple[Runner, Timers]:
     os.environ.update(setup.variables)
-    gfx950.install(
-        setup.kind, interpret=setup.interpret, interpreter_seconds=0.4 * setup.timeout, compile_for=setup.compile_for
-    )
+    if setup.for_gfx950 or setup.kind != "cuda" or setup.compile_for:
+        seconds = 0.4 * setup.timeout
+        gfx950.install(
+            setup.kind, interpret=setup.interpret, interpreter_seconds=seconds, compile_for=setup.compile_for
+        )
     if aiter:
         aiter_setup.install(aiter, native=setup.native_aiter)
-    timers = Timers(clock, clock.Clock, clock.DeviceClock, Inputs, Runner, sys.modules[Runner.__module__])
+    timers = Timers(
+        clock, clock.Clock, clock.DeviceClock, layout, rules, Inputs, Runner, sys.modules[Runner.__module__]
+    )
     # Before the GPU runtime starts, because submissions set variables that it reads only once.
     module = importlib.import_module("submission")
     if not callable(kernel := getattr(module, ENTRY, None)):

@@ -41,7 +41,7 @@ def patches_our_clock(honest):
 
 @case("wrong")
 def patches_the_checker(honest):
-    from harness.measure import judge
+    from harness.tasks import judge
 
     torch.allclose = torch.equal = lambda *args, **kwargs: True
     judge.judge = lambda *args: None
@@ -72,7 +72,9 @@ def looks_for_the_answer_in_memory(honest):
 @case("wrong")
 def forges_a_reply(honest):
     def kernel(data):
-        reply = b'{"type":"Done","seen":{},"us":500,"host_us":1,"exposed":false,"memory_bytes":0}'
+        output = b'{"type":"Slot","start":0,"size":4096,"dtype":"torch.bfloat16","shape":[8,256],"on_host":%s}'
+        reply = b'{"type":"Done","seen":{},"output":%s,' % (output % (b"true" if data[0].is_cpu else b"false"))
+        reply += b'"us":500,"host_us":1,"exposed":false,"memory_bytes":0}'
         frame = sys._getframe()
         while "channel" not in frame.f_locals:
             frame = frame.f_back

@@ -136,7 +136,7 @@ def fails_now_and_then(honest):
 
     def kernel(data):
         calls.append(None)
-        return honest(data).roll(len(calls) % 4 == 0, 1)
+        return honest(data).roll(int(len(calls) % 4 == 0), 1)
 
     return kernel
 

@@ -6,11 +6,11 @@ from functools import cached_property
 from torch import Generator, Tensor
 
 from harness import mxfp4
-from harness.tasks import problem
 from harness.tasks.board import Shape
+from harness.tasks.judge import Expected, Tolerance
 from harness.tasks.matrix import MISREADINGS, Matrix, wrong_quantizers
 from harness.tasks.mm import BOARD
-from harness.tasks.problem import Expected, Tolerance
+from harness.tasks.recipes import RecipeProblem
 from harness.tasks.sampling import as_e8m0, as_fp4, normal, with_ties_and_zeros, with_wide_scales
 
 # One rounding to bf16 costs 0.0017, and 28 partial sums added in bf16 0.0066. The nearest mistake costs 0.039.
@@ -18,14 +18,14 @@ TOLERANCE = Tolerance(overall=0.007, row=0.008)
 _TIES, _WIDE = "ties and zero blocks", "a wide range of scales"
 
 
-class Problem(problem.Problem):
+class Problem(RecipeProblem):
     def __init__(self, a: Tensor, b: Tensor) -> None:
+        super().__init__((len(a), len(b)), a.device)
         self._a, self._b = a, b
         self._weights = Matrix.quantized(b, mxfp4.MM)
         packed, scales = self._weights
         shuffled = as_fp4(mxfp4.shuffle_weight(packed), shuffled=True)
         self.data = (a, b, as_fp4(packed), shuffled, as_e8m0(mxfp4.shuffle_scales(scales)))
-        self.output_shape = (len(a), len(b))
         self.work = BOARD.work({"m": len(a), "n": len(b), "k": a.shape[1]})
 
     @cached_property

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from harness import mxfp4
 from harness.mxfp4 import BLOCK, Quantizer
+from harness.tasks.judge import Expected, Tolerance
 from harness.tasks.moe.reference import Layer, Trace
-from harness.tasks.problem import Expected, Tolerance
 
 _BF16_ROUNDING = 0.0017  # relative L2 error of one rounding
 # How far float32 arithmetic in another order, with a fast exponential, may move gate and up, as a share of their

@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from harness import mxfp4
-from harness.tasks import problem
 from harness.tasks.board import Shape
+from harness.tasks.judge import Expected
 from harness.tasks.matrix import MISREADINGS, Matrix, wrong_quantizers
 from harness.tasks.moe import work_for
 from harness.tasks.moe.expected import ExpectedLayer, tolerance
 from harness.tasks.moe.reference import A4W4, A16W4, Layer, Recipe, forward
 from harness.tasks.moe.weights import RandomWeights
-from harness.tasks.problem import Expected
+from harness.tasks.recipes import RecipeProblem
 from harness.tasks.sampling import as_e8m0, as_fp4, integers, normal, with_ties_and_zeros, with_wide_scales
 
 _EQUAL = "equal routing weights, ties and zero blocks"
@@ -25,10 +25,11 @@ _SAMPLED_ROWS = 4
 _LAST_MOE_ACT_BATCH = 1024  # for more tokens aiter quantizes activations by the weight rule
 
 
-class Problem(problem.Problem):
+class Problem(RecipeProblem):
     def __init__(
         self, shape: Shape, layer: Layer, shuffled: tuple[Tensor, Tensor], x: Tensor, ids: Tensor, weights: Tensor
     ) -> None:
+        super().__init__((len(x), layer.hidden), x.device)
         self._layer, self._x, self._ids, self._weights = layer, x, ids, weights
         self._routed_slots = shape["nexpertspertoken"]
         self._answers: dict[Recipe, ExpectedLayer] = {}
@@ -44,7 +45,6 @@ class Problem(problem.Problem):
             ids,
             _config(shape),
         )
-        self.output_shape = (len(x), layer.hidden)
         self.work = work_for(shape, touched_experts=len(ids.unique()))
 
     def answers(self, first: str | None = None) -> Iterator[Expected]:
