@@ -8,6 +8,7 @@ from harness.compare import Comparison
 from harness.compare.unpaired import conditions
 from harness.report import comparison_tables as tables
 from harness.report import markdown, text
+from harness.report.ratio_plot import ratios
 from harness.store.files import slug
 from harness.store.record import Run
 
@@ -24,7 +25,7 @@ def write_comparison(comparison: Comparison, old: Run, new: Run, folder: Path | 
     blocks = [
         f"# {markdown.literal(f'{new.board.leaderboard}: {after} against {before}')}",
         markdown.literal(f"{comparison.device}, {text.protocol(conditions(new))}."),
-        *summary(comparison, page.with_suffix(".png"), page.parent),
+        *summary(comparison, page.with_suffix(".svg"), page.parent),
         *_causes(comparison),
         "## Source",
         _source_diff(old.version.source, new.version.source, before, after),
@@ -39,9 +40,7 @@ def summary(comparison: Comparison, plot: Path, page_folder: Path) -> Iterator[s
     yield markdown.render(tables.shapes(comparison))
     yield markdown.bullets(filter(None, [*tables.remarks(comparison), tables.method(comparison)]))
     if any(finding.ratio for _, finding in tables.findings(comparison)):
-        from harness.report import plots
-
-        markdown.save(plot, plots.ratios(comparison))
+        markdown.save(plot, ratios(comparison))
         yield f"![Each shape's ratio, with its interval]({plot.relative_to(page_folder).as_posix()})"
 
 

@@ -58,10 +58,10 @@ def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]
 
     def plot_path(kind: str) -> Path:
         parts = (shared.task, shared.mode, shared.origin, shared.threads, kind)
-        return page.parent / "plots" / f"{'-'.join(str(part) for part in parts if part)}.png"
+        return page.parent / "plots" / f"{'-'.join(str(part) for part in parts if part)}"
 
     def image(kind: str, description: str, png: bytes) -> str:
-        return f"![{description}](plots/{markdown.save(plot_path(kind), png).name})"
+        return f"![{description}](plots/{markdown.save(plot_path(f'{kind}.png'), png).name})"
 
     entries = group.ranking + [entry for entry in group.entries if entry.results and not entry.score]
     yield f"## {text.protocol(shared).capitalize()}"
@@ -82,7 +82,7 @@ def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]
 
     if pair := _latest_change(group):
         yield "### Latest change"
-        yield from summary(compare_runs(*pair, history=runs), plot_path("ratios"), page.parent)
+        yield from summary(compare_runs(*pair, history=runs), plot_path("ratios.svg"), page.parent)
 
     if group.best and group.best.runs[-1].origin == "measured":
         yield f"### {markdown.literal(tables.name(group.best))} in detail"

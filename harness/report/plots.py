@@ -1,8 +1,7 @@
-"""The plots, as PNG bytes. Backgrounds are clear and colours mid-tone, so one image suits light and dark pages."""
+"""The plots of many versions, as PNG bytes with clear backgrounds."""
 
 import io
 import itertools
-import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,12 +13,10 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from harness.compare import Comparison
 from harness.compare.standings import Entry, Standings
-from harness.report import comparison_tables, text
+from harness.report import text
+from harness.report.palette import BLUE, GREEN, INK, ORANGE, PURPLE
 
-INK, BLUE, ORANGE, GREEN, PURPLE, RED = "#747c86", "#2f81f7", "#cc6d14", "#1f9d6b", "#a371f7", "#e5534b"
-_VERDICTS = {"faster": (GREEN, "<"), "slower": (RED, ">"), "same": (BLUE, "o")}
 _SERIES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (PURPLE, "D"))
 _STYLE = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK),
@@ -61,10 +58,10 @@ def _label(name: str) -> str:
     return text.shorten(text.printable(name), 24)
 
 
-def _log_ticks(axis: Axis, low: float, high: float, label: Callable[[float], str], offset: float = 0) -> None:
-    """Round numbers on a log axis, however narrow its range. Narrow ones are round about `offset`."""
+def _log_ticks(axis: Axis, low: float, high: float, label: Callable[[float], str]) -> None:
+    """Round numbers on a log axis, however narrow its range."""
     if high / low < 4:
-        ticks = [tick + offset for tick in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low - offset, high - offset)]
+        ticks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high)
         axis.set_major_locator(FixedLocator([tick for tick in ticks if tick > 0]))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 120 else (1,)))
@@ -110,40 +107,6 @@ def history(standings: Standings) -> bytes:
         axes.set_xlim(-margin, len(entries) - 1 + margin)
         axes.grid(axis="y")
         _legend(axes)
-    return png.getvalue()
-
-
-def ratios(comparison: Comparison) -> bytes:
-    rows = comparison_tables.findings(comparison)
-    band = math.log1p(comparison.threshold)
-    centres = [0, *(math.log(finding.ratio) for _, finding in rows if finding.ratio)]
-    ends = [math.log(end) for _, finding in rows for end in (finding.low, finding.high) if end]
-    # An interval from two noisy pairs runs off the edge, so that it does not flatten the rest.
-    left, right = max(min(*ends, -band, 0), min(centres) - 1), min(max(*ends, band, 0), max(centres) + 1)
-    pad = max(0.005, (right - left) / 20)
-    low, high = math.exp(left - pad), math.exp(right + pad)
-
-    old, new = map(_label, comparison_tables.names(comparison))
-    with _canvas(min(1.3 + 0.33 * len(rows), 40), png := io.BytesIO()) as axes:
-        axes.axvspan(math.exp(-band), math.exp(band), color=INK, alpha=0.18, linewidth=0)
-        axes.axvline(1, color=INK, linewidth=0.8)
-        for place, (_, finding) in enumerate(rows):
-            colour, marker = _VERDICTS.get(finding.verdict, (INK, "o"))
-            if finding.ratio and finding.low and finding.high:
-                axes.plot([finding.low, finding.high], [place, place], color=colour, linewidth=2)
-                axes.plot(finding.ratio, place, marker, color=colour, markersize=7)
-            axes.text(1.02, place, finding.verdict, color=colour, va="center", transform=axes.get_yaxis_transform())
-        axes.set_yticks(range(len(rows)), [label + text.PORTABLE * finding.portable for label, finding in rows])
-        axes.get_yticklabels()[-1].set_fontweight("bold")
-        axes.set(xscale="log", xlim=(low, high), ylim=(len(rows) - 0.5, -0.5), title=f"{new} against {old}")
-        axes.set_xlabel(f"time, new / old (left is faster; the band is ±{100 * comparison.threshold:g}%)")
-        if low > 0.5 and high < 2:
-            _log_ticks(
-                axes.xaxis, low, high, lambda ratio: f"{round(100 * ratio - 100, 2):+zg}%".replace("+0%", "0"), 1
-            )
-        else:
-            _log_ticks(axes.xaxis, low, high, lambda ratio: f"{ratio:,g}×")
-        axes.grid(axis="x")
     return png.getvalue()
 
 

@@ -1,4 +1,5 @@
 import re
+from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
@@ -76,7 +77,7 @@ def test_reports_regenerate_byte_for_byte_whatever_the_order_or_the_users_style(
     with matplotlib.rc_context({"font.size": 30, "savefig.dpi": 20}):
         write_reports(runs[::-1], tmp_path / "b")
     assert files(tmp_path / "a") == files(tmp_path / "b")
-    assert sum(path.suffix == ".png" for path in files(tmp_path / "a")) == 3
+    assert sum(path.suffix in (".png", ".svg") for path in files(tmp_path / "a")) == 3
 
 
 def test_only_the_named_task_and_device_are_written(tmp_path):
@@ -127,7 +128,10 @@ def test_a_comparison_page_has_intervals_dispatch_kernels_and_source(tmp_path):
     assert times == ["10.00", "11.00", "+10.0%", "+9.8% to +10.2%", "slower"]
     assert (dispatch, kernel) == (["block_m", "32", "64"], ["10.00", "11.00", "+1.00", "stage1"])
     assert "-BLOCK_M = 32\n+BLOCK_M = 64" in path.read_text()
-    assert path.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+    plot = ElementTree.parse(path.with_suffix(".svg"))
+    ticks = {label.text: float(label.get("x")) for label in plot.findall("{*}text")}
+    dots = [float(dot.get("cx")) for dot in plot.findall("{*}circle")]
+    assert dots[:2] == [ticks["+10%"], ticks["0"]]
 
 
 def test_a_rewrite_that_crashes_still_gets_a_page_that_fits_a_pull_request(tmp_path):
