@@ -97,8 +97,8 @@ isolating = pytest.fixture(_shared_machine, name="isolating", scope="session", p
 def new_machine(tmp_path):
     with ExitStack() as launchers:
 
-        def make(kind, **options):
-            made = Machine(tmp_path, kind, **options)
+        def make(kind, root=tmp_path, **options):
+            made = Machine(root, kind, **options)
             launchers.enter_context(made.launcher)
             return made
 

@@ -1,9 +1,11 @@
 """Every guard here is aimed at files, sockets and processes that the test made."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -87,6 +89,17 @@ def test_readable_code_cannot_be_changed_and_attempts_are_reported(sandboxed):
     assert ending.denied == [str(module), f"{module}.shell"]
 
 
+@pytest.mark.parametrize("kind", ["namespaces", "landlock"])
+def test_a_project_in_shared_memory_is_guarded_too(new_machine, kind):
+    root = Path(tempfile.mkdtemp(dir="/dev/shm"))
+    try:
+        machine = new_machine(kind, root=root)
+        code = f"send([path for path in {list(map(str, machine.secrets))} if opens_natively(path, os.O_RDWR)])"
+        assert machine.run(code)[0] == []
+    finally:
+        shutil.rmtree(root, ignore_errors=True)  # the keeper may still be tidying its cache
+
+
 def test_a_live_workers_files_are_closed_to_another(sandboxed):
     first = sandboxed.start("Path('mine').touch(); send(os.path.abspath('mine')); wait()")
     path = first.receive()
@@ -147,7 +160,8 @@ def test_a_worker_holds_no_descriptor_of_its_keepers(sandboxed, tree):
 
 
 def test_what_gpu_runtimes_need_is_usable(sandboxed):
-    nodes = [str(node) for node in visible.devices() if node.is_char_device() and os.access(node, os.W_OK)]
+    found = [node for device in visible.devices() for node in (device, *device.glob("*"))]
+    nodes = [str(node) for node in found if node.is_char_device() and os.access(node, os.W_OK)]
     value, _ = sandboxed.run(f"""
         import threading
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as own:

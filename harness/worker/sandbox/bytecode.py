@@ -34,10 +34,10 @@ def use(store: Path, notes: Notes) -> None:
         if isinstance(source, bytes) and not options:
             with suppress(OSError, EOFError, ValueError):
                 code = marshal.loads((store / _name(source)).read_bytes())
-                _imp._fix_co_filename(code, os.fspath(path))
+                _imp._fix_co_filename(code, os.fspath(path))  # type: ignore[attr-defined]
                 return code
             notes.add("compiled", os.fspath(path))
-        return compile_source(loader, source, path, *args, **options)  # type: ignore[call-arg]
+        return compile_source(loader, source, path, *args, **options)
 
     importlib.machinery.SourceFileLoader.source_to_code = source_to_code  # type: ignore[assignment, method-assign]
     sys.dont_write_bytecode = True

@@ -171,8 +171,10 @@ class Enclosure:
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (host.memory, host.memory))  # its private layer is on disk
         linux.drop_privileges()
-        # The real /dev/shm too, because the C library keeps semaphores and shared memory there.
-        landlock.restrict([*self._real.values(), _FIXED["shm"]], self._readable(), host.visible.listed)
+        writable = list(self._real.values())
+        if not any(path.is_relative_to(_FIXED["shm"]) for path in map(Path, (*self._readable(), Path.cwd()))):
+            writable.append(_FIXED["shm"])  # where the C library keeps semaphores, unless the user's files lie there
+        landlock.restrict(writable, self._readable(), host.visible.listed)
         seccomp.install(seccomp.for_landlock(host.harness))
         fixed = {place: self._real[area] for area, place in _FIXED.items() if area in self._real}
         moves = {str(place): str(folder) for place, folder in (self._other_names() | fixed).items()}
