@@ -49,15 +49,13 @@ def prepare(session: nox.Session, *extras: str) -> None:
         (packages / "callers.pth").write_text("".join(f"import site; site.addsitedir({f!r})\n" for f in folders))
         stamps.mkdir()
         (stamps / "torch.txt").write_text(f"torch=={torch}" if torch else "")
-    for extra in ("", "triton", *extras):
+        # A GPU build of torch has its own Triton, which must stay. With no torch, this picks one that fits ours.
+        if subprocess.run([PYTHON, "-c", "import triton"], capture_output=True).returncode:
+            (stamps / "needs-triton").touch()
+    for extra in ("triton" if (stamps / "needs-triton").exists() else "", *extras):
         if not (stamp := stamps / f"with-{extra}").exists():
-            if extra != "triton" or not has_triton():  # a GPU build of torch has its own, which must stay
-                install("--quiet", "--editable", f"{ROOT}[{extra}]" if extra else str(ROOT))
+            install("--quiet", "--editable", f"{ROOT}[{extra}]" if extra else str(ROOT))
             stamp.touch()
-
-
-def has_triton() -> bool:
-    return subprocess.run([PYTHON, "-c", "import triton"], capture_output=True).returncode == 0
 
 
 def mxbench(session: nox.Session) -> None:

@@ -40,7 +40,7 @@ class NvidiaTelemetry(Telemetry):
         # Counted, because process ids mean nothing inside a container.
         with suppress(pynvml.NVMLError):
             users = pynvml.nvmlDeviceGetComputeRunningProcesses(self._handle)
-            return max(0, len(users) - torch._C._cuda_hasPrimaryContext(self._index))
+            return max(0, len(users) - torch._C._cuda_hasPrimaryContext(self._index))  # type: ignore[attr-defined]
         return 0
 
 

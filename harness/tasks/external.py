@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from pathlib import Path
@@ -104,7 +104,7 @@ class Problem(problem.Problem):
 
 
 class Workload:
-    probes = ()
+    probes: Sequence[str] = ()
 
     def __init__(self, reference: Reference, arguments: dict[str, Any], generator: Generator, room: int) -> None:
         self._reference, self._arguments, self._generator, self._room = reference, arguments, generator, room

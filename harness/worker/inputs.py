@@ -27,6 +27,7 @@ class _Home:
     def tensor_at(self, offset: int) -> Tensor:
         """A new tensor with a storage of its own, so that nothing shows it to be part of a larger one."""
         slot = self.slot
+        assert slot.stride is not None
         self.bytes = self._memory[offset : offset + slot.size]
         storage = self._memory.untyped_storage()[offset : offset + slot.size]
         self._lent = StorageWeakRef(storage)
