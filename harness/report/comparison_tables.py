@@ -3,11 +3,13 @@
 from harness.compare import Comparison
 from harness.compare.interval import FALSE_ALARMS
 from harness.compare.result import Finding, Setting
-from harness.compare.standings import SHORT_HASH
+from harness.compare.standings import SHORT_HASH, key
 from harness.report import text
 from harness.report.table import Table, table
+from harness.tasks import Shape
 
 _KERNELS_PER_SHAPE = 4
+_NAME_IN_HEADER = 12
 
 
 def names(comparison: Comparison) -> tuple[str, str]:
@@ -20,13 +22,24 @@ def names(comparison: Comparison) -> tuple[str, str]:
     return f"{first} ({marks[0][:SHORT_HASH]})", f"{second} ({marks[1][:SHORT_HASH]})"
 
 
-def findings(comparison: Comparison) -> list[tuple[str, Finding]]:
+def _headers(comparison: Comparison, unit: str = "") -> list[str]:
+    sides = names(comparison)
+    return [f"{side}{unit}" for side in (sides if max(map(len, sides)) <= _NAME_IN_HEADER else ("Old", "New"))]
+
+
+def _label(comparison: Comparison, shape: Shape, brief: bool) -> str:
+    return text.column(comparison.board, key(shape)) if brief else comparison.board.label(shape)
+
+
+def findings(comparison: Comparison, brief: bool = False) -> list[tuple[str, Finding]]:
     """Each shape's, then the score's."""
-    label = comparison.board.label
-    return [*((label(row.shape), row) for row in comparison.shapes), (comparison.board.score_name, comparison)]
+    return [
+        *((_label(comparison, row.shape, brief), row) for row in comparison.shapes),
+        (comparison.board.score_name, comparison),
+    ]
 
 
-def shapes(comparison: Comparison) -> Table:
+def shapes(comparison: Comparison, brief: bool = False) -> Table:
     rows = [
         [
             label,
@@ -36,14 +49,22 @@ def shapes(comparison: Comparison) -> Table:
             text.interval(finding),
             finding.verdict,
         ]
-        for label, finding in findings(comparison)
+        for label, finding in findings(comparison, brief)
         if finding.old_us or finding.new_us
     ]
-    return table(["Shape", *(f"{name} µs" for name in names(comparison)), "Change", "Interval", "Verdict"], rows)
+    return table(["Shape", *_headers(comparison, " µs"), "Change", "Interval", "Verdict"], rows)
 
 
 def headline(comparison: Comparison) -> str:
-    """What follows the overall verdict."""
+    """What follows the overall verdict. A shape that regressed is named here, since the score can hide it."""
+    regressed = [row for row in comparison.shapes if row.verdict == "slower"]
+    if not regressed or (len(comparison.shapes) == 1 and comparison.verdict == "slower"):
+        return _overall(comparison)
+    listed = "; ".join(f"{comparison.board.label(row.shape)} ({text.change(row.ratio)})" for row in regressed)
+    return f"{_overall(comparison)} Regressed: {listed if len(regressed) < len(comparison.shapes) else 'every shape'}."
+
+
+def _overall(comparison: Comparison) -> str:
     old, new = names(comparison)
     if comparison.ratio is None:
         return text.sentence(comparison.reason or "")
@@ -52,18 +73,15 @@ def headline(comparison: Comparison) -> str:
     if comparison.verdict == "same":
         return f"{new} is within {100 * comparison.threshold:g}% of {old}: {size}."
     if comparison.verdict == "inconclusive":
-        return f"{new} against {old} is {size}: {comparison.reason}."
+        return f"{new} against {old} is {size}{'' if comparison.regressed else f': {comparison.reason}'}."
     return f"{new} is {comparison.verdict} than {old}: {size}."
 
 
 def remarks(comparison: Comparison) -> list[str]:
     label = comparison.board.label
     notes = []
-    regressed = [row for row in comparison.shapes if row.verdict == "slower"]
-    if len(regressed) == len(comparison.shapes) > 1:
-        notes.append("Regressed: every shape.")
-    elif regressed:
-        notes.append(f"Regressed: {'; '.join(f'{label(row.shape)} ({text.change(row.ratio)})' for row in regressed)}.")
+    if comparison.verdict == "inconclusive" and comparison.regressed:
+        notes.append(f"The score is unsettled: {comparison.reason}.")
     if moved := [label(row.shape) for row in comparison.shapes if row.unexplained]:
         notes.append(f"Moved although aiter's dispatch did not change, which may be noise: {'; '.join(moved)}.")
     open_rows = [row for row in comparison.shapes if row.verdict == "inconclusive"]
@@ -85,33 +103,31 @@ def method(comparison: Comparison) -> str:
     return f"{number} pairs of fresh processes, interleaved. The intervals hold jointly at {1 - FALSE_ALARMS:.0%}."
 
 
-def dispatch(comparison: Comparison) -> Table:
-    label = comparison.board.label
+def dispatch(comparison: Comparison, brief: bool = False) -> Table:
     rows = [
-        [label(row.shape), setting, *map(_setting, values)]
+        [_label(comparison, row.shape, brief), setting, *map(_setting, values)]
         for row in comparison.shapes
         for setting, values in row.dispatch_diff.items()
     ]
-    return table(["Shape", "Setting", *names(comparison)], rows)
+    return table(["Shape", "Setting", *_headers(comparison)], rows)
 
 
 def _setting(value: Setting) -> str:
     return "unset" if value in (None, "") else text.shorten(str(value), 100)
 
 
-def kernels(comparison: Comparison) -> Table:
+def kernels(comparison: Comparison, brief: bool = False) -> Table:
     """The kernels that moved most, on the shapes that may have changed."""
-    label = comparison.board.label
     rows = [
         [
-            label(row.shape),
+            _label(comparison, row.shape, brief),
             text.micros(move.old_us),
             text.micros(move.new_us),
-            f"{move.new_us - move.old_us:+z,.2f}",
+            f"{move.new_us - move.old_us:+z,.{2 if abs(move.new_us - move.old_us) < 100 else 0}f}",
             text.shorten(move.name, 80),
         ]
         for row in comparison.shapes
         if row.verdict != "same"
         for move in row.kernels[:_KERNELS_PER_SHAPE]
     ]
-    return table(["Shape", *(f"{name} µs" for name in names(comparison)), "Move µs", "Kernel"], rows)
+    return table(["Shape", *_headers(comparison, " µs"), "Move µs", "Kernel"], rows)

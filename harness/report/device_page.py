@@ -34,8 +34,8 @@ def _write(page: Path, runs: Sequence[Run]) -> Path:
     devices = " and ".join(sorted({group.conditions.device for group in groups}))
     blocks = [
         f"# {markdown.literal(f'{board.leaderboard} on {devices}')}",
-        f"Written by `mxbench report` from {text.count(len(runs), 'stored run')}. Times are in microseconds, and a "
-        f"score is their {board.score_name}. Every version is also in [{page.stem}.csv]({page.stem}.csv).",
+        f"Written by `mxbench report` from {text.count(len(runs), 'stored run')}. Times are in microseconds, and the "
+        f"score is the {board.score_name}. Every version is also in [{page.stem}.csv]({page.stem}.csv).",
     ]
     for group in groups:
         if any(entry.results or entry.score for entry in group.entries):
@@ -75,7 +75,8 @@ def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]
         yield "### Per shape"
         yield f"Columns are {markdown.literal(text.legend(group.board))}. Each shape's best is in bold."
         winners = {winner.entry for winner in group.winners.values()}
-        leading = set(entries[: markdown.SHOWN_ROWS - len(winners)]) | winners  # no shape's best is folded away
+        others = [entry for entry in entries if entry not in winners]
+        leading = set(others[: max(0, markdown.SHOWN_ROWS - len(winners))]) | winners  # no shape's best is folded away
         timed = sorted((entry for entry in entries if entry.results), key=lambda entry: entry not in leading)
         yield from markdown.render_long(tables.shape_times(group, timed))
         yield markdown.literal(tables.dispatching(group))
@@ -87,7 +88,7 @@ def _section(group: Standings, runs: Sequence[Run], page: Path) -> Iterator[str]
     if group.best and group.best.runs[-1].origin == "measured":
         yield f"### {markdown.literal(tables.name(group.best))} in detail"
         yield markdown.render(tables.details(group, group.best))
-        yield markdown.render(tables.kernels(group, group.best))
+        yield from markdown.render_long(tables.kernels(group, group.best))
     if floored := [entry for entry in entries if any(result.floor_us for result in entry.results.values())]:
         yield image("floor", "The leading versions' times over the hardware floor", plots.floor(group, floored))
 

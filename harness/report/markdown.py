@@ -58,7 +58,8 @@ def render_long(table: Table) -> Iterator[str]:
     """The first rows, with the rest behind a click."""
     import pandas as pd  # a third of a second, which a comparison's page is spared
 
-    total = len(table.rows)
+    if not (total := len(table.rows)):
+        return
     shown = total if total < 2 * SHOWN_ROWS else SHOWN_ROWS
     header, *rows = _cells(table._replace(rows=table.rows[: shown + _FOLDED_ROWS]))
     cells, alignments = pd.DataFrame(rows, columns=header), table.alignments
@@ -73,12 +74,14 @@ def render_long(table: Table) -> Iterator[str]:
 
 
 def _cells(table: Table) -> list[list[str]]:
-    return [[_cell(text) for text in row] for row in (table.header, *table.rows)]
+    # Spaces let a browser wrap the names of shapes, which are far wider than their times.
+    header = [re.sub(r"(?<=\w)/(?=[0-9])", " / ", title) for title in table.header]
+    return [[_cell(text) for text in row] for row in (header, *table.rows)]
 
 
 def _cell(text: str) -> str:
     escaped = literal(text).replace("|", "\\|")
-    return f"**{escaped}**" if isinstance(text, Best) else escaped
+    return f"**{escaped}**" if isinstance(text, Best) or text in ("faster", "slower") else escaped
 
 
 def document(blocks: Iterable[str]) -> bytes:

@@ -60,7 +60,7 @@ def _label(name: str) -> str:
 
 def _log_ticks(axis: Axis, low: float, high: float, label: Callable[[float], str]) -> None:
     """Round numbers on a log axis, however narrow its range."""
-    if high / low < 4:
+    if high / low < 8:
         ticks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high)
         axis.set_major_locator(FixedLocator([tick for tick in ticks if tick > 0]))
     else:
@@ -86,7 +86,7 @@ def history(standings: Standings) -> bytes:
         kind = _OFF_THE_SCALE if scores[place] > high else _PORTABLE if entry.portable else _VERSION
         kinds.setdefault(kind, []).append(place)
 
-    with _canvas(3.8, png := io.BytesIO()) as axes:
+    with _canvas(3.8 if few else 4.6, png := io.BytesIO()) as axes:
         for (label, marker, fill), places in kinds.items():
             heights = [min(scores[place], high) for place in places]
             size = 7 if few else 3.5

@@ -8,10 +8,11 @@ from harness.compare.standings import SHORT_HASH, Entry, Key, Standings
 from harness.compare.unpaired import identity
 from harness.report import text
 from harness.report.table import Best, Table, table
-from harness.store.record import Run
+from harness.store.record import KernelTime, Run
 
 _NAME_WIDTH = 60
 _MESSAGE_WIDTH = 240
+_MOST_KERNELS = 8
 PUBLISHED_NOTE = (
     "The task does not say how its aiter times were measured. "
     "Final places are as competitors recorded them, and some of the leading scores may not be valid."
@@ -35,6 +36,7 @@ def _against_baseline(standings: Standings, entry: Entry) -> str:
 
 def leaderboard(standings: Standings, entries: Iterable[Entry]) -> Table:
     places = {entry: place for place, entry in enumerate(standings.ranking, 1)}
+    repeated = any(entry.runs[1:] for entry in standings.entries)
     rows = [
         [
             str(places.get(entry, "")),
@@ -44,7 +46,7 @@ def leaderboard(standings: Standings, entries: Iterable[Entry]) -> Table:
             "" if entry is standings.best else _ratio(entry, standings.best),
             _against_baseline(standings, entry),
             _why_no_score(standings, entry),
-            str(len(entry.runs)),
+            str(len(entry.runs)) if repeated else "",
             entry.runs[-1].created[:10],
             (entry.runs[-1].version.sha256 or "")[:SHORT_HASH],
         ]
@@ -137,7 +139,7 @@ def details(standings: Standings, entry: Entry) -> Table:
             text.micros(result.host_us),
             text.micros(result.first_call_us and result.first_call_us / 1000),
             text.micros(result.floor_us),
-            f"{100 * result.floor_us / result.us:.3g}%" if result.floor_us and result.us else "",
+            f"{result.floor_us / result.us:.1%}" if result.floor_us and result.us else "",
             result.recipe or "",
         ]
         for shape, result in entry.results.items()
@@ -155,9 +157,18 @@ def kernels(standings: Standings, entry: Entry) -> Table:
             text.shorten(kernel.name, 80),
         ]
         for shape, result in entry.results.items()
-        for kernel in sorted(result.kernels, key=lambda kernel: -kernel.us)
+        for kernel in _longest(result.kernels)
     ]
     return table(["Shape", "µs", "Launches", "Kernel"], rows)
+
+
+def _longest(kernels: Sequence[KernelTime]) -> list[KernelTime]:
+    ordered = sorted(kernels, key=lambda kernel: -kernel.us)
+    if len(ordered) <= _MOST_KERNELS:
+        return ordered
+    rest = ordered[_MOST_KERNELS - 1 :]
+    launches, us = sum(kernel.launches for kernel in rest), sum(kernel.us for kernel in rest)
+    return [*ordered[: _MOST_KERNELS - 1], KernelTime(name=f"{len(rest)} others", launches=launches, us=us)]
 
 
 def mode_gap(ranked: Standings, reused: Standings) -> Table:

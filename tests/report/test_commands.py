@@ -79,8 +79,8 @@ print({{"pandas", "matplotlib", "torch", "scipy.stats"}} & set(sys.modules))
 
 def test_a_comparison_ends_with_its_verdict(capsys):
     show(compare_runs(measured("v1", [10] * 6, session="s"), measured("v2", [5] * 5 + [11], session="s")))
-    *_, regressed, _, verdict = capsys.readouterr().out.splitlines()
-    assert regressed.startswith("Regressed: m=256,n=3072,k=1536 (+")
+    verdict = capsys.readouterr().out.splitlines()[-1]
+    assert "Regressed: m=256,n=3072,k=1536 (+" in verdict
     assert verdict.startswith("faster: v2 is faster than v1")
 
 
@@ -89,7 +89,7 @@ def test_few_candidates_are_shown_in_detail_and_a_profile_always(capsys):
     runs[0].shapes[0].floor_us, runs[0].shapes[0].recipe = 2.5, "a4w4"
     runs[4].shapes[0].kernels = [KernelTime(name="stage1", launches=2, us=7)]
     show_runs(runs[:2])
-    assert {"25%", "a4w4", "2.00×"} <= set(capsys.readouterr().out.split())
+    assert {"25.0%", "a4w4", "2.00×"} <= set(capsys.readouterr().out.split())
     show_runs(runs)
     shown = capsys.readouterr().out
     assert "stage1" in shown and "a4w4" not in shown

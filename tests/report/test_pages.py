@@ -125,7 +125,7 @@ def test_a_comparison_page_has_intervals_dispatch_kernels_and_source(tmp_path):
         run.shapes[0].kernels = [KernelTime(name="stage1", launches=1, us=run.shapes[0].us)]
     path = write_comparison(compare_runs(old, new), old, new, tmp_path)
     times, dispatch, kernel = (cells[1:] for cells in rows(path.read_text(), "m=4,n=2880,k=512"))
-    assert times == ["10.00", "11.00", "+10.0%", "+9.8% to +10.2%", "slower"]
+    assert times == ["10.00", "11.00", "+10.0%", "+9.8% to +10.2%", "**slower**"]
     assert (dispatch, kernel) == (["block_m", "32", "64"], ["10.00", "11.00", "+1.00", "stage1"])
     assert "-BLOCK_M = 32\n+BLOCK_M = 64" in path.read_text()
     plot = ElementTree.parse(path.with_suffix(".svg"))
