@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from harness.cli.doctor import doctor
 from harness.cli.history import history
 from harness.cli.importing import import_
 from harness.cli.lint import lint
@@ -25,6 +26,7 @@ app.command()(history)
 app.command()(report)
 app.command("import")(import_)
 app.command()(lint)
+app.command()(doctor)
 
 
 def main() -> None:

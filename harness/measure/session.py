@@ -6,8 +6,6 @@ import shlex
 import time
 from collections.abc import Callable, Sequence
 
-import torch
-
 from harness.compare import LOOKS, estimate
 from harness.measure.arena import Arena
 from harness.measure.crew import Crew
@@ -212,8 +210,7 @@ class Session:
 
     def _workload(self, board: Board, shape: Shape, phase: str) -> Workload:
         digest = hashlib.sha256(f"{self._seed} {board.label(shape)} {phase}".encode()).digest()
-        generator = torch.Generator(self.device.torch).manual_seed(int.from_bytes(digest[:7]))
-        return self._tasks[board.name].workload(shape, generator)
+        return self._tasks[board.name].workload(shape, self.device.torch, int.from_bytes(digest[:7]))
 
     def _origin(self, board: Board, shape: Shape, command: str, kind: str) -> str:
         options = [*self._tasks[board.name].options, "--shape", board.label(shape), "--seed", str(self._seed)]

@@ -36,14 +36,14 @@ class Reference:
         for name, content in folder.files.items():
             Path(self._copy.name, name).write_bytes(content)
 
-    def workload(self, shape: Shape, generator: Generator) -> "Workload":
+    def workload(self, shape: Shape, device: torch.device, seed: int) -> "Workload":
         arguments = {k: tuple(v) if isinstance(v, list) else v for k, v in self._folder.arguments(shape).items()}
         if (label := self._folder.board.label(shape)) not in self._output_bytes:
             # On inputs that no submission gets, because a reference may write its answer into them.
             data = self.must("generate_input", **arguments)
             self._size(data, "generate_input")
             self._output_bytes[label] = 2 * self._size(self.must("ref_kernel", data), "ref_kernel")
-        return Workload(self, arguments, generator, self._output_bytes[label])
+        return Workload(self, arguments, Generator().manual_seed(seed), self._output_bytes[label])
 
     def call(self, function: str, /, *positional: object, **named: object) -> Any:
         with self._importable(), redirect_stdout(sys.stderr):
