@@ -3,10 +3,11 @@
 import hashlib
 import itertools
 from datetime import UTC, datetime, timedelta
+from statistics import geometric_mean
 
 import numpy as np
 
-from harness.compare.estimate import geomean, typical_us
+from harness.compare.estimate import typical_us
 from harness.store.record import Environment, Process, Run, ShapeResult, Version
 from harness.tasks import BOARDS
 
@@ -24,7 +25,7 @@ def _run(name, task, results, source, **fields):
         "created": (datetime(2026, 3, 1, tzinfo=UTC) + timedelta(minutes=serial)).isoformat(),
         "mode": "ranked",
         "status": "pass",
-        "geomean_us": geomean(result.us for result in results) if results else None,
+        "geomean_us": geometric_mean(result.us for result in results) if results else None,
     }
     version = Version(name=name, sha256=digest, source=source)
     return Run(task=task, version=version, shapes=results, **defaults | fields)

@@ -1,7 +1,6 @@
 """mxbench import."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
@@ -22,7 +21,7 @@ def import_(
     task: Annotated[
         str | None, Option("--task", metavar="moe|mm", help="Otherwise from the log. Logs of the other are declined.")
     ] = None,
-    problem: Annotated[Path | None, Option(metavar="DIR", help="The folder of a problem that is not built in.")] = None,
+    problem: options.Problem = None,
     mode: Annotated[Literal["benchmark", "ranked"] | None, Option(help="For a log that does not say.")] = None,
     device: Annotated[str | None, Option(metavar="NAME", help="For a log that does not say.")] = None,
     results: options.Results = options.RESULTS,

@@ -38,7 +38,3 @@ def mean(values: Sequence[float]) -> float:
 def variance(values: Sequence[float]) -> float:
     centre = mean(values)
     return math.fsum((value - centre) ** 2 for value in values) / (len(values) - 1)
-
-
-def geomean(values: Iterable[float]) -> float:
-    return math.exp(mean([math.log(value) for value in values]))

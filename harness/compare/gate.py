@@ -16,6 +16,8 @@ def baseline(
     """A run that holds the source of the version to beat. `against` is "best" or a stored name."""
     if against == "best":
         return _best(runs, task, environment, mode, shapes)
+    if all(run.task != task for run in runs):
+        raise UsageError(f"no {task} version is stored, so none is {against!r}. Run `mxbench bench` without --against")
     # The source is measured again, so a run from any device will do.
     with_source = [run for run in runs_of(runs, against, task) if run.version.source is not None]
     if not with_source:

@@ -3,8 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import geometric_mean
 
-from harness.compare.estimate import geomean, locations, mean
+from harness.compare.estimate import locations, mean
 from harness.compare.interval import LOOKS, Interval, alpha_at
 from harness.store.record import ShapeResult
 
@@ -27,7 +28,7 @@ class Pairs:
         self.count, cut = len(logs), len(logs) // trim
         kept = sorted(logs, key=lambda round_: logs[round_])[cut : self.count - cut]
         self.freedom = len(kept) - 1
-        self.old_us, self.new_us = (geomean(times[round_][side] for round_ in kept) for side in (0, 1))
+        self.old_us, self.new_us = (geometric_mean(times[round_][side] for round_ in kept) for side in (0, 1))
         clamped = {round_: min(max(log, logs[kept[0]]), logs[kept[-1]]) for round_, log in logs.items()}
         centre, scale = mean(list(clamped.values())), math.sqrt(len(kept) * self.freedom)
         self.errors = {round_: (log - centre) / scale for round_, log in clamped.items()}  # each round's part

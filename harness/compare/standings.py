@@ -161,9 +161,10 @@ def _entries(runs: Sequence[Run], checks: dict[tuple[str, str, str], list[Run]])
 
     entries.sort(key=place)
 
-    uses = Counter(entry.name for entry in entries)
+    labels = {entry: {run.version.name for run in entry.runs} for entry in entries}
+    uses = Counter(label for own in labels.values() for label in own)
     for entry in entries:
-        if uses[entry.name] > 1 and (sha256 := entry.runs[0].version.sha256):
+        if any(uses[label] > 1 for label in labels[entry]) and (sha256 := entry.runs[0].version.sha256):
             entry.name += f" ({sha256[:SHORT_HASH]})"
     return entries
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from harness.compare.causes import gist
-from harness.compare.estimate import geomean
 from harness.compare.standings import SHORT_HASH, Entry, Key, Standings
 from harness.compare.unpaired import identity
 from harness.report import text
@@ -204,7 +203,7 @@ def published(standings: Standings) -> tuple[Table, Table]:
     assert best and best.score
     aiter = dict(zip(standings.scored, board.published_us, strict=True))
     rows = [
-        ["aiter, as published", *map(text.micros, aiter.values()), text.micros(geomean(aiter.values()))],
+        ["aiter, as published", *map(text.micros, aiter.values()), text.micros(board.score(board.published_us))],
         [name(best), *(text.micros(best.us(shape)) for shape in aiter), text.micros(best.score)],
     ]
     places = [

@@ -30,6 +30,8 @@ def test_an_edited_file_is_another_version_and_a_copy_is_not():
         measured(name, [10] * 6, source=source) for name, source in (("a", "1"), ("a", "2"), ("b", "3"), ("c", "3"))
     ]
     assert names(only(*runs).entries) == ["a (6b86b273ff)", "a (d4735e3a26)", "b = c"]
+    runs.append(measured("b", [10] * 6, source="4"))
+    assert names(only(*runs).entries)[2:] == ["b = c (4e07408562)", "b (4b227777d4)"]
 
 
 def test_devices_modes_and_origins_are_ranked_apart():

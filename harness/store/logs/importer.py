@@ -131,7 +131,7 @@ def _outcomes(
         yield Skipped(log, str(error), True)
         return
     jobs = read_jobs(text, asked.keys if isinstance(asked, Board) else ())
-    if not any(job.stages or job.error for job in jobs) and "\ufffd" in text:
+    if not any(job.stages or job.error for job in jobs) and ("\ufffd" in text or "\0" in text):
         yield Skipped(log, _NOT_UTF8, True)
         return
     if not jobs:
