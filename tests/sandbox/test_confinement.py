@@ -100,6 +100,20 @@ def test_a_project_in_shared_memory_is_guarded_too(new_machine, kind):
         shutil.rmtree(root, ignore_errors=True)  # the keeper may still be tidying its cache
 
 
+@pytest.mark.parametrize("kind", ["namespaces", "landlock"])
+def test_drivers_and_named_folders_are_readable_only(new_machine, tmp_path, kind):
+    files = [tmp_path / name / "file" for name in ("driver/lib64", "tables", "unnamed")]
+    for file in files:
+        file.parent.mkdir(parents=True)
+        file.touch()
+    (tmp_path / "nvidia").symlink_to(tmp_path / "driver")
+    files[0] = tmp_path / "nvidia/lib64/file"
+    libraries = f"{files[0].parent}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+    machine = new_machine(kind, variables={"LD_LIBRARY_PATH": libraries, "MXBENCH_READ": str(files[1].parent)})
+    code = f"send([[opens_natively(path, how) for path in {list(map(str, files))}] for how in (0, os.O_WRONLY)])"
+    assert machine.run(code)[0] == [[True, True, False], [False] * 3]
+
+
 def test_a_live_workers_files_are_closed_to_another(sandboxed):
     first = sandboxed.start("Path('mine').touch(); send(os.path.abspath('mine')); wait()")
     path = first.receive()
