@@ -197,6 +197,14 @@ def store_tile(total, out_ptr, partials_ptr, arrivals_ptr, first_token, first_ro
 
 
 @gluon.jit
+def load_step(sources, k, end, EVICT: gl.constexpr):
+    a_ptr, a_column, b_ptr, b_column, scales_ptr, scale_column = sources
+    b = gl.load(b_ptr + k * 2, mask=k + b_column < end, eviction_policy=EVICT)
+    scales = gl.load(scales_ptr + ((k + scale_column) >> 8) * 64, mask=k + scale_column < end, eviction_policy=EVICT)
+    return gl.load(a_ptr + k // 2, mask=k + a_column < end, other=0), b, scales
+
+
+@gluon.jit
 def direct_product(
     a_ptr, b_ptr, b_scales_ptr, out_ptr, partials_ptr, arrivals_ptr, m,
     N: gl.constexpr, K: gl.constexpr, TOKENS: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, SPLITS: gl.constexpr, EVICT: gl.constexpr,
@@ -204,7 +212,6 @@ def direct_product(
     """Each warp takes 128 columns at a time, from memory straight to registers, with DEPTH such loads in flight."""
     WARPS: gl.constexpr = gl.num_warps()
     SHARE: gl.constexpr = (K + 128 * SPLITS - 1) // (128 * SPLITS) * 128
-    EVEN: gl.constexpr = K % (128 * WARPS * DEPTH * SPLITS) == 0
     MMA: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [WARPS, 1, 1], [1, 16, 8])
     first_token, first_row = corner(N, TOKENS, ROWS)
     a_line, pair = indices(blocks_by_thread(TOKENS, 16, WARPS, TOKENS), WARPS * TOKENS, 64)
@@ -218,19 +225,18 @@ def direct_product(
     if SPLITS > 1:
         gl.inline_asm_elementwise("prefetch.global.L2 [$1];", "=r,l", [(arrivals_ptr + gl.program_id(0)).to(gl.int64)], gl.int32, False, 1)
 
+    sources = (a_ptr, a_line // TOKENS * 128 + pair // 16 * 32, b_ptr, b_line // ROWS * 128 + word // 4 * 32,
+               b_scales_ptr + scale_offsets(row, block, N, K), line // ROWS * 128)
+    STRIDE: gl.constexpr = 128 * WARPS
+    loaded = ()
+    for step in gl.static_range(DEPTH):
+        loaded += (load_step(sources, begin + step * STRIDE, end, EVICT),)
     total = gl.zeros([WARPS, ROWS, TOKENS], gl.float32, MMA)
-    for turn in range((SHARE + 128 * WARPS * DEPTH - 1) // (128 * WARPS * DEPTH)):
-        loaded = ()
+    for turn in range((SHARE + DEPTH * STRIDE - 1) // (DEPTH * STRIDE)):
+        k, following = begin + turn * DEPTH * STRIDE, ()
         for step in gl.static_range(DEPTH):
-            k = begin + (turn * DEPTH + step) * WARPS * 128
-            b = gl.load(b_ptr + k * 2, mask=EVEN | (k + b_line // ROWS * 128 + word // 4 * 32 < end), eviction_policy=EVICT)
-            first_block = gl.minimum(k // 32 + line // ROWS * 4, (K - 1) // 32)
-            scales = gl.load(b_scales_ptr + scale_offsets(row, first_block // 8 * 8 + block, N, K), eviction_policy=EVICT)
-            a = gl.load(a_ptr + k // 2, mask=EVEN | (k + a_line // TOKENS * 128 + pair // 16 * 32 < end), other=0)
-            loaded += ((a, b, scales, first_block // 4 % 2),)
-        gl.thread_barrier()  # or else ptxas delays some loads until others have arrived
-        for step in gl.static_range(DEPTH):
-            a, b, scales, half = loaded[step]
+            a, b, scales = loaded[step]
+            half = (k // 128 + line // ROWS) % 2
             right, words, factor = quantize_pairs(a), quarters(b), factors(scales, row, half)
             right = quarters(right.reshape(WARPS * TOKENS, 4, 32).permute(0, 2, 1).reshape(WARPS * TOKENS, 128))
             for each in gl.static_range(4):
@@ -239,6 +245,8 @@ def direct_product(
                     gl.convert_layout(right[each].reshape(WARPS, TOKENS, 32).permute(0, 2, 1), gl.DotOperandLayout(1, MMA, 2), assert_trivial=True),
                     total,
                 )
+            following += (load_step(sources, k + (DEPTH + step) * STRIDE, end, EVICT) if SHARE > DEPTH * STRIDE else loaded[step],)
+        loaded = following
     EACH: gl.constexpr = max(1, min(4, ROWS * TOKENS // (32 * WARPS)))
     LANES: gl.constexpr = min(32, ROWS // EACH)
     parts = gl.allocate_shared_memory(gl.float32, [WARPS, ROWS, TOKENS], gl.SwizzledSharedLayout(8, 2, min(4, ROWS // 8), [1, 2, 0]), total)
@@ -384,6 +392,6 @@ def custom_kernel(data: input_t) -> output_t:
     (staged_product if plan.staged else direct_product)[(tiles, plan.splits)](
         x, *(tensor.view(torch.uint8).view(torch.int32) for tensor in (b_shuffle, b_scale_sh)), out, partials, arrivals, m, n,
         K=k, TOKENS=plan.tokens, ROWS=plan.rows, DEPTH=plan.depth, SPLITS=plan.splits, EVICT=plan.evict,
-        num_warps=plan.warps, launch_pdl=plan.staged,
+        num_warps=plan.warps, launch_pdl=plan.staged, maxnreg=min(255, 2048 // plan.warps),
     )  # fmt: skip
     return out

@@ -509,5 +509,6 @@ def custom_kernel(data: input_t) -> output_t:
             N=n, K=k, EXPERTS=experts, ROUTED=routed, TOP_K=top_k, GATED=gated, CHOICES=plan.choices, CAPS=caps,
             KILOBYTES=launch.kilobytes, PASSES=passes, PRODUCERS=width // (16 * plan.gated.warps),
             num_warps=launch.warps, launch_pdl=True,
+            maxnreg=min(255, 256 // (launch.warps * (228 // (launch.kilobytes + 1))) * 8),
         )  # fmt: skip
     return out
