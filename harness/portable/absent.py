@@ -1,6 +1,7 @@
 """Things that exist on the leaderboard and not here. Importing or probing one succeeds; using it is unsupported."""
 
 import importlib.util
+import inspect
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -64,13 +65,17 @@ def _borrowable(name: str) -> Any:
     return None
 
 
+def is_builtin_function(value: object) -> bool:
+    return inspect.isroutine(value) and any(value is own for module in _own_names for own in vars(module).values())
+
+
 def report_replacements() -> None:
     """A name that only the real aiter has can be assigned to, but nothing here will call the replacement."""
     for module, names in _own_names.items():
         for name in vars(module).keys() - names if len(vars(module)) != len(names) else ():
             names.add(name)
             if not isinstance(vars(module)[name], ModuleType) and name in catalog.modules().get(module.__name__, ()):
-                journal.current().lost_patches.append(lacking(f"{module.__name__}.{name}, so replacing it did nothing"))
+                journal.doubt(lacking(f"{module.__name__}.{name}, so replacing it did nothing"))
 
 
 def find_module(root: Path, name: str) -> ModuleSpec | None:

@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from harness.portable import absent, aiter_tree, checkout, dispatch, flydsl, patches
+from harness.portable import absent, aiter_tree, checkout, dispatch, excuses, flydsl, patches
 from harness.portable.hooks import Hooks, filled_spec
 from harness.portable.ops import modules
 
@@ -24,6 +24,7 @@ def install(root: Path, *, native: bool) -> None:
         hooks.after(r"aiter(\.ops)?", _import_on_use)
     if not native:
         os.environ.update(GPU_ARCHS="gfx950", CU_NUM="256")
+        excuses.standing_in = True
         hooks.find(_find_compiled_module)
         hooks.supply(flydsl.PACKAGES, flydsl.fill)
         patches.watch(root, real=real)

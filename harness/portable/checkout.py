@@ -19,9 +19,7 @@ def adapt(hooks: Hooks) -> None:
 
 
 def note_online_tuning() -> None:
-    journal.current().notes.append(
-        "Online tuning needs an AMD GPU, so shapes with no tuned row got aiter's stock choice."
-    )
+    journal.note("Online tuning needs an AMD GPU, so shapes with no tuned row got aiter's stock choice.")
 
 
 def _arch() -> str:

@@ -28,12 +28,14 @@ _WATCHES = {
     "flydsl_moe_stage2": _Watch({"path": "flydsl"}, second_stage=True),
     "gemm_a4w4_asm": _Watch({"path": "asm"}),
     "gemm_a4w4_blockscale": _Watch({"path": "ck"}),
+    "gemm_a4w4_blockscale_tune": _Watch({"path": "ck"}),
 }
 _KEYS = {  # an op's parameter -> its key in the record
     **{name: name for name in ("block_m", "ksplit", "tile_m", "tile_n", "tile_k", "mode")},
     "split_k": "ksplit",
     "kernelName": "kernel",
     "kernel_name": "kernel",
+    "kernelId": "kernel_id",
     "non_temporal_load": "non_temporal",
     "use_non_temporal_load": "non_temporal",
     "log2_k_split": "log2_ksplit",

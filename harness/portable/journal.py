@@ -7,7 +7,7 @@ from harness.store.record import Dispatch, KernelBuild
 
 class Observations(msgspec.Struct, omit_defaults=True):
     gaps: list[str] = []  # things asked for that this machine lacks, each with its remedy
-    lost_patches: list[str] = []  # edits to aiter's source that had nothing to land on
+    lost_patches: list[str] = []  # what went on without an error, yet perhaps not as on an MI355X
     notes: list[str] = []
     dispatch: Dispatch = {}  # what aiter chose
     portable_ops: bool = False  # a torch stand-in for one of aiter's kernels ran
@@ -27,6 +27,20 @@ _observations = Observations()
 
 def current() -> Observations:
     return _observations
+
+
+def note(text: str) -> None:
+    _add(_observations.notes, text)
+
+
+def doubt(cause_and_remedy: str) -> None:
+    """From now on a failure proves nothing, although a right output still passes."""
+    _add(_observations.lost_patches, cause_and_remedy)
+
+
+def _add(texts: list[str], text: str) -> None:
+    if text not in texts:
+        texts.append(text)
 
 
 def drain() -> Observations:

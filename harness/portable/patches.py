@@ -1,6 +1,7 @@
 """Notices a submission reaching for aiter source that will not run here."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from types import FrameType
@@ -11,7 +12,11 @@ from harness.portable import journal
 _RUNNER_ROOT = Path("/home/runner/aiter")
 _COMPILED = (".cu", ".cuh", ".cpp", ".h", ".hpp", ".co", ".so")
 # These open files for their caller. The sandbox is one of them, because it wraps `open`.
-_FILE_HELPERS = {"codecs", "glob", "harness", "inspect", "linecache", "os", "pandas", "pathlib", "shutil", "tokenize"}
+_FILE_HELPERS = {
+    *("codecs", "fileinput", "glob", "harness", "inspect", "linecache", "os", "pandas", "pathlib", "shutil"),
+    *("subprocess", "tokenize"),
+}
+_EDITORS = re.compile(r"\b(sed\W+-i|patch|cp|mv|tee)\b")
 _LIBRARIES = {*sys.stdlib_module_names, "aiter", "torch", "triton"}
 
 
@@ -20,18 +25,21 @@ def watch(root: Path, *, real: bool) -> None:
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
-            target, writes = arguments[0], arguments[2] & os.O_ACCMODE != os.O_RDONLY
+            targets, writes = arguments[:1], arguments[2] & os.O_ACCMODE != os.O_RDONLY
         elif event == "os.rename":
-            target, writes = arguments[1], True
+            targets, writes = arguments[1:2], True
         elif event in ("os.listdir", "os.scandir"):
-            target, writes = arguments[0], False
+            targets, writes = arguments[:1], False
+        elif event in ("os.system", "subprocess.Popen"):
+            command = repr(arguments[:2])
+            targets, writes = tuple(re.findall(r"/[\w/.-]+", command)), bool(_EDITORS.search(command))
         else:
             return
-        path = str(os.path.normpath(target)) if isinstance(target, str | os.PathLike) else ""
-        if path.startswith(prefixes) and _by_submission(sys._getframe(1)):
-            reason = _objection(root, Path(path), writes, real)
-            if reason and reason not in journal.current().lost_patches:
-                journal.current().lost_patches.append(reason)
+        for target in targets:
+            path = str(os.path.normpath(target)) if isinstance(target, str | os.PathLike) else ""
+            asked = path.startswith(prefixes) and _by_submission(sys._getframe(1))
+            if asked and (reason := _objection(root, Path(path), writes, real)):
+                journal.doubt(reason)
 
     sys.addaudithook(audit)
 

@@ -1,10 +1,8 @@
 """Turns the body of a function into a submission file, after the helpers at the top of its module."""
 
 import inspect
-import os
 import textwrap
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness import api
 
@@ -13,7 +11,6 @@ SHAPES = {
     "moe": "bs=8,dhidden=512,dexpert=256,nroutedexperts=4,nexpertspertoken=2,nsharedexperts=1",
 }
 CASES = []
-CHECKOUT = Path(path) if (path := os.environ.get("MXBENCH_AITER_CHECKOUT")) else None
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ def case(status="pass", *, without_checkout=None, recipe="a4w4", says="", **disp
     return register
 
 
-def check(cases, folder, aiter, shapes=SHAPES):
+def check(cases, folder, aiter):
     """Each case's run, by name."""
     for each in cases:
         (folder / each.task).mkdir(exist_ok=True)
@@ -55,7 +52,7 @@ def check(cases, folder, aiter, shapes=SHAPES):
     tasks = sorted({each.task for each in cases})
     runs = api.check(
         *(folder / task for task in tasks),
-        shapes=[shapes[task] for task in tasks],
+        shapes=[SHAPES[task] for task in tasks],
         settings=api.Settings(aiter=aiter, seed=0),
     )
     return {run.version.name: run for run in runs}

@@ -62,6 +62,15 @@ def assembly_kernel_by_name():
         return out[: len(codes)]
 
 
+@case(path="ck", kernel_id=14)
+def ck_kernel_by_number():
+    import aiter
+
+    def custom_kernel(data):
+        (codes, scales), out = quantized(data[0]), data[0].new_empty(len(data[0]), len(data[1]))
+        return aiter.gemm_a4w4_blockscale_tune(codes, data[3], scales, data[4], out, kernelId=14)
+
+
 @case()
 def tuning_file_written_into_aiter():
     from aiter.ops.triton.gemm.basic.gemm_a16wfp4 import _get_config, gemm_a16wfp4_preshuffle

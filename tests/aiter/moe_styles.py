@@ -201,7 +201,17 @@ def calls_the_boards_reference():
         return ref_kernel(data)
 
 
-@case(path="ck", says="fallback")
+@case(path="ck")
+def probes_the_machine_and_compiles_the_call():
+    import aiter.fused_moe  # noqa: F401
+
+    assert torch.cuda.get_device_properties(0).L2_cache_size > 0
+    torch.cuda.set_per_process_memory_fraction(0.9)
+    torch.cuda.nvtx.range_push("call")
+    custom_kernel = torch.compile(stock, backend="eager")  # noqa: F841
+
+
+@case(path="ck", says="HIP or C++")
 def hip_source_with_a_fallback():
     from torch.utils.cpp_extension import load_inline
 
@@ -242,10 +252,37 @@ def source_of_a_function_rewritten():
     exec(source.replace("[32, 64, 128]", "[64]"), vars(fm))
 
 
+@case(without_checkout="unsupported", block_m=64)
+def source_file_edited_by_a_command():
+    import subprocess
+
+    subprocess.run(["sed", "-i", "s/\\[32, 64, 128]/[64]/", "/home/runner/aiter/aiter/fused_moe.py"], check=True)
+    from aiter.fused_moe import get_block_size_M
+
+    assert get_block_size_M(8, 3, 5, 256) == 64
+
+
 @case("crashed", says="AssertionError")
 def block_m_16_on_the_ck_path():
     def custom_kernel(data):
         return stock(data, block_size_M=16)
+
+
+@case("wrong", says="blocks of 32 (block_m), but a kernel with 64 rows")
+def kernel_taller_than_block_m():
+    import aiter.fused_moe as fm
+
+    fm.cfg_2stages = {KEY: row(block_m=32, kernelName1=GEMM1)}
+
+
+@case("wrong", says="blocks of 128 (block_m), but a kernel with 64 rows")
+def block_m_overridden_under_a_named_kernel():
+    import aiter.fused_moe as fm
+
+    fm.cfg_2stages = {KEY: row(block_m=64, kernelName1=GEMM1)}
+
+    def custom_kernel(data):
+        return stock(data, block_size_M=128)
 
 
 @case("wrong")

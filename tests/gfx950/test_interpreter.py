@@ -221,6 +221,10 @@ def test_a_compiled_kernel_can_be_launched_directly(cpu):
     kernel[(2, 1, 1)](x, 5)
     kernel.run(1, 1, 1, 0, kernel.function, kernel.packed_metadata, None, None, None, x.data_ptr(), 5)
     assert x.tolist() == [10, 5]
+    kernel.run.launch(kernel.run.launch_cooperative_grid, 2, 1, 1, 0, kernel.function, *[None] * 5, x, 5)
+    assert x.tolist() == [15, 10]
+    assert "gfx950" in kernel.asm["amdgcn"]
+    assert triton.testing.do_bench(lambda: bump[(1,)](x, 5), warmup=0, rep=0) > 0
 
 
 def test_gluon_with_amd_layouts_and_buffers(cpu):

@@ -43,9 +43,7 @@ def take_first_config() -> None:
                 tuner.fn.run(*args, **(kwargs | config.all_kwargs() | {"warmup": True}))
                 if not any(build.error for build in builds[known:]):
                     tuner.chosen = True
-                    journal.current().notes.append(
-                        f"{tuner.base_fn.__name__} was not autotuned. Only this config was checked: {config}."
-                    )
+                    journal.note(f"{tuner.base_fn.__name__} was not autotuned. Only this config was checked: {config}.")
                     return [0.0] * 3
         return [math.inf] * 3
 

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import torch
 from torch.utils._device import DeviceContext, _device_constructors
 
+from harness.portable import journal
 from harness.portable.gfx950 import patching, target
 from harness.portable.gfx950.callers import needs_gpu
 from harness.portable.journal import UnsupportedError
@@ -28,6 +29,7 @@ TENSOR_FACTORIES = ("new_empty", "new_empty_strided", "new_full", "new_ones", "n
 PROPERTIES = SimpleNamespace(
     name=target.NAME,
     gcnArchName=target.ARCH,
+    L2_cache_size=target.L2_BYTES,
     major=9,
     minor=5,
     multi_processor_count=target.COMPUTE_UNITS,
@@ -90,6 +92,7 @@ def returning(value: Any) -> Callable[..., Any]:
 
 CUDA = {
     **dict.fromkeys(["init", "set_device", "set_stream", "synchronize", "reset_peak_memory_stats", "_sleep"], nothing),
+    "set_per_process_memory_fraction": nothing,
     **dict.fromkeys(["device", "stream"], returning(contextlib.nullcontext())),
     **dict.fromkeys(["current_stream", "default_stream"], returning(Stream())),
     **dict.fromkeys(["CUDAGraph", "graph", "graph_pool_handle", "make_graphed_callables"], no_graphs),
@@ -115,9 +118,19 @@ def on_cpu(factory: Callable[..., Any]) -> Callable[..., Any]:
     return make
 
 
-def for_gpu_code(original: Callable[..., Any], answer: Any) -> Callable[..., Any]:
+def for_gpu_code(original: Callable[..., Any], stand_in: Callable[..., Any]) -> Callable[..., Any]:
     """Answer as a GPU would, but only to code that has no use for the truth."""
-    return lambda *args: answer if needs_gpu(sys._getframe(1).f_code.co_filename) else original(*args)
+
+    def answer(*args: Any, **kwargs: Any) -> Any:
+        return (stand_in if needs_gpu(sys._getframe(1).f_code.co_filename) else original)(*args, **kwargs)
+
+    return answer
+
+
+def eagerly(model: Any = None, **options: Any) -> Any:
+    """Inductor's CPU backend says nothing about its GPU one, and it would trace into the stand-ins."""
+    journal.doubt("torch.compile was skipped, and the code ran eagerly. Run this file on a GPU to compile it.")
+    return eagerly if model is None else model
 
 
 def install() -> None:
@@ -135,9 +148,15 @@ def install() -> None:
     for name, stand_in in CUDA.items():
         # torch.compile files torch's functions by identity, so each name needs an object of its own.
         patching.replace(torch.cuda, name, stand_in if isinstance(stand_in, type) else functools.partial(stand_in))
+    for name in ("mark", "range_push", "range_pop"):
+        patching.replace(torch.cuda.nvtx, name, functools.partial(nothing))
+    patching.replace(torch.backends.cuda, "preferred_blas_library", functools.partial(nothing))
     patching.replace(torch._C, "_cuda_getCurrentRawStream", returning(Stream.cuda_stream))
     for name, answer in {"is_available": True, "device_count": 1}.items():
-        patching.replace(torch.cuda, name, for_gpu_code(getattr(torch.cuda, name), answer))
+        patching.replace(torch.cuda, name, for_gpu_code(getattr(torch.cuda, name), returning(answer)))
     for name, value in {"is_cuda": True, "device": GPU}.items():
-        patching.replace(torch.Tensor, name, property(for_gpu_code(getattr(torch.Tensor, name).__get__, value)))
-    patching.replace(torch.Tensor, "get_device", for_gpu_code(torch.Tensor.get_device, 0))
+        patching.replace(
+            torch.Tensor, name, property(for_gpu_code(getattr(torch.Tensor, name).__get__, returning(value)))
+        )
+    patching.replace(torch, "compile", for_gpu_code(torch.compile, eagerly))
+    patching.replace(torch.Tensor, "get_device", for_gpu_code(torch.Tensor.get_device, returning(0)))

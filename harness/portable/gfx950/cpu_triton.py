@@ -1,5 +1,6 @@
 """Sends Triton launches to the interpreter. Everything before the launch is Triton's own code, aimed at gfx950."""
 
+import functools
 import time
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -8,11 +9,13 @@ from typing import Any, NoReturn
 import triton
 from triton._C.libtriton import ir
 from triton.backends.compiler import Language
+from triton.compiler.compiler import compile as compile_source
 
 from harness.portable import journal
 from harness.portable.gfx950 import autotune, driver, patching
 from harness.portable.gfx950.interpreter.ir import CannotInterpretError
 from harness.portable.gfx950.interpreter.program import Program, TooSlowError
+from harness.portable.gfx950.isolation import isolated
 from harness.portable.journal import UnsupportedError
 
 STRAYS = {
@@ -44,13 +47,18 @@ class Kernel:
     def __init__(self, source: Any, options: dict[str, Any] | None, allowance: Allowance) -> None:
         backend = triton.compiler.make_backend(driver.TARGET)
         parsed = backend.parse_options(options or {})
-        self.src, self.name, self.allowance = source, source.name, allowance
+        self.src, self.name, self.options, self.allowance = source, source.name, options, allowance
         self.metadata = SimpleNamespace(**vars(parsed), name=self.name, shared=0, target=driver.TARGET)
         try:
             self.program = Program(generic_ir(source, backend, parsed))
         except CannotInterpretError as cause:
             self.refuse(cause)
         self.run = Launcher(self)
+
+    @functools.cached_property
+    def asm(self) -> dict[str, Any]:
+        """Compiled for gfx950 only if the submission looks."""
+        return isolated(lambda: dict(compile_source(self.src, driver.TARGET, self.options).asm))
 
     def refuse(self, cause: CannotInterpretError) -> NoReturn:
         raise UnsupportedError(
@@ -73,9 +81,7 @@ class Kernel:
         finally:
             self.allowance.spent += time.monotonic() - start
         for verb in sorted(strays):
-            note = f"The Triton kernel {self.name} {verb} outside its tensors. {STRAYS[verb]}"
-            if note not in journal.current().notes:
-                journal.current().notes.append(note)
+            journal.note(f"The Triton kernel {self.name} {verb} outside its tensors. {STRAYS[verb]}")
 
     def __getitem__(self, grid: tuple[int, ...]) -> Callable[..., None]:
         return lambda *arguments, stream=None: self.launch(grid, *arguments)
@@ -87,7 +93,7 @@ class Kernel:
         """There is no binary to load."""
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("asm", "kernel", "hash", "metadata_group"):
+        if name in ("kernel", "hash", "metadata_group"):
             self.refuse(CannotInterpretError(f"the submission reads the `{name}` of its binary"))
         if name == "_run":
             return self.run
@@ -95,12 +101,18 @@ class Kernel:
 
 
 class Launcher:
+    launch_cooperative_grid = False
+    profile_scratch_size = 0
+
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
 
     def __call__(self, x: int, y: int, z: int, *rest: Any) -> None:
         # The kernel's arguments follow a queue, a function, two kinds of metadata and two hooks.
         self.kernel.launch((x, y, z), *rest[6:])
+
+    def launch(self, cooperative: bool, x: int, y: int, z: int, queue: int, function: Any, _: Any, *rest: Any) -> None:
+        self(x, y, z, queue, function, *rest)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -1,6 +1,6 @@
 """A Triton driver that reports an MI355X and has no device behind it."""
 
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -36,6 +36,15 @@ class Driver:
 
     def get_active_torch_device(self) -> torch.device:
         return torch.device("cpu")
+
+    def get_device_interface(self) -> ModuleType:
+        return torch.cuda
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        """With `clear_cache`, this lets `do_bench` run. Its times are the interpreter's."""
+
+    def clear_cache(self, cache: None) -> None:
+        pass
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

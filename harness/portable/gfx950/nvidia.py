@@ -177,7 +177,7 @@ class Compilation:
         for fewer in range(stages - 1, 0, -1):
             compiled = self.compiled(fewer)
             if compiled.metadata.shared <= limit:
-                journal.current().notes.append(
+                journal.note(
                     f"{self.kernel.__name__} ran with num_stages={fewer}, not {stages}, to fit in shared memory."
                 )
                 return compiled

@@ -33,7 +33,7 @@ def _tile_rows(stage: int, name: str | None, block_m: int, *, usual_variant: boo
         match = re.fullmatch(f"moe_ck2stages_{_NAMES[stage]}_FP4X2_FP4X2_B16", name)
         if match and "_".join(match.groups()) in _KERNELS[stage]:
             return int(match[1].split("x")[1])
-        journal.current().notes.append(f"aiter has no CK kernel {name}, so it chose one by block_m.")
+        journal.note(f"aiter has no CK kernel {name}, so it chose one by block_m.")
     if block_m not in _BLOCK_SIZES:
         raise RuntimeError(f"Unsupported block_m value for moe heuristic dispatch: {block_m}")
     return block_m
@@ -79,6 +79,8 @@ def ck_moe_stage1(
     dst_type: str | None = None,
     is_shuffled: bool = True,
 ) -> None:
+    if (splitk or 0) > 1 and out.dtype != torch.float32:
+        raise RuntimeError("Out dtype only support Float when splitk_local > 1!")
     _check_types(hidden_states, w1, out, quant_type, splitk)
     kind, tokens = ActivationType(activation), len(hidden_states)
     if kind not in (ActivationType.Silu, ActivationType.Gelu):

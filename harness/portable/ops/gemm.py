@@ -11,6 +11,7 @@ from harness.portable.ops.stand_in import cannot_tell, stand_in
 
 # For each tile height, the widest assembly kernel. Every multiple of 128 up to that exists.
 _WIDEST = {32: 1024, 64: 1024, 96: 640, 128: 512, 160: 384, 192: 256, 224: 256, 256: 256}
+_CK_KERNELS = 20
 
 
 def _symbol(tile: str, layout: str = "BpreShuffle") -> str:
@@ -63,9 +64,7 @@ def gemm_a4w4_asm(
         cannot_tell("By its source, gemm_a4w4_asm picks a kernel for shuffled weights even with bpreshuffle=False")
     splits = 2 ** (log2_k_split or 0)
     if splits > 1 and kernelName and kernelName not in _SPLIT_KERNELS:
-        journal.current().notes.append(
-            "log2_k_split has no effect: only the 256x256 and 128x512 assembly kernels split K."
-        )
+        journal.note("log2_k_split has no effect: only the 256x256 and 128x512 assembly kernels split K.")
         splits = 1
     if 2 * A.shape[1] % splits:
         raise RuntimeError("gemm_a4w4_asm: Kdim % (1 << args.log2_k_split) != 0 !")
@@ -85,8 +84,16 @@ def gemm_a4w4_blockscale(
     return Out
 
 
-def next_power_of_2(value: int) -> int:
-    return 1 << max(value - 1, 0).bit_length()
+def gemm_a4w4_blockscale_tune(
+    XQ: Tensor, WQ: Tensor, x_scale: Tensor, w_scale: Tensor, Out: Tensor, kernelId: int, splitK: int = 0
+) -> Tensor:
+    if not 0 <= kernelId < _CK_KERNELS:
+        raise RuntimeError(f"Kernel id {kernelId} is out of range!")
+    return gemm_a4w4_blockscale(XQ, WQ, x_scale, w_scale, Out, splitK)
+
+
+def next_power_of_2(n: int) -> int:
+    return 1 << max(n - 1, 0).bit_length()
 
 
 def get_padded_m(M: int, N: int, K: int, gl: int) -> int:

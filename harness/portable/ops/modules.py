@@ -19,6 +19,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "gelu_and_mul": activation.gelu_and_mul,
     "gemm_a4w4_asm": gemm.gemm_a4w4_asm,
     "gemm_a4w4_blockscale": gemm.gemm_a4w4_blockscale,
+    "gemm_a4w4_blockscale_tune": gemm.gemm_a4w4_blockscale_tune,
     "get_padded_m": gemm.get_padded_m,
     "moe_sorting_fwd": sorting.moe_sorting_fwd,
     "moe_sorting_opus_fwd": sorting.moe_sorting_fwd,

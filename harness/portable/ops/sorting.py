@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from harness.portable import journal
 from harness.portable.ops.memory import window
 from harness.portable.ops.stand_in import cannot_tell, refuse_graph_capture, stand_in
 
@@ -39,9 +40,12 @@ def moe_sorting_fwd(
     if num_local_tokens is not None:
         tokens = int(num_local_tokens.flatten()[0])
     experts, pairs = window(topk_ids, torch.int32, tokens * topk).long().sort(stable=True)
-    repeated = (experts.diff() == 0) & ((pairs // topk).diff() == 0)
-    if repeated.any() | (experts < 0).any() | (experts >= num_experts).any():
-        cannot_tell("topk_ids repeats an expert within a token, or names one that does not exist")
+    if ((experts < 0) | (experts >= num_experts)).any():
+        cannot_tell("topk_ids names an expert that does not exist")
+    first = (experts * tokens + pairs // topk).diff(prepend=experts.new_full((1,), -1)) != 0
+    if not first.all():  # usual in the dummy inputs of a warm-up
+        journal.doubt("topk_ids repeated an expert within a token. Only ROCm can tell which of them aiter keeps.")
+        experts, pairs = experts[first], pairs[first]
     if local_expert_mask is not None:
         local = local_expert_mask != 0
         experts, pairs = (local.cumsum(0) - 1)[experts][local[experts]], pairs[local[experts]]
@@ -77,12 +81,14 @@ def read_entries(sorted_ids: Tensor, expert_ids: Tensor, valid: Tensor, tokens: 
     refuse_graph_capture(sorted_ids)
     unit = getattr(expert_ids, "unit_size", tile)
     if unit != tile:
-        cannot_tell(
-            f"Tokens were sorted in blocks of {unit} but the kernel's tile has {tile} rows, "
-            "so by its source it applies the wrong experts"
+        journal.note(
+            f"Tokens were sorted in blocks of {unit} (block_m), but a kernel with {tile} rows to a tile read them. "
+            "It takes one expert from the list for each tile, so on an MI355X too it applies the wrong experts. "
+            "The leaderboard misses this when its reference gets the same settings."
         )
     length = min(int(valid.flatten()[0]), len(sorted_ids))
     token, slot = token_and_slot(window(sorted_ids, torch.int32, length))
     place = (token < tokens).nonzero().flatten()
-    expert = window(expert_ids, torch.int32, -(-length // tile))[place // tile].long()
+    listed = window(expert_ids, torch.int32, -(-length // unit))
+    expert = listed[(place // tile).clamp_(max=len(listed) - 1)].long()  # a real kernel reads on, past the end
     return Entries(place, token[place], slot[place], expert, length)

@@ -15,6 +15,7 @@ from harness.mxfp4 import round_up
 
 gemm_a4w4_asm = compiled("module_gemm_a4w4_asm", "gemm_a4w4_asm", returns=4)
 gemm_a4w4_blockscale = compiled("module_gemm_a4w4_blockscale", "gemm_a4w4_blockscale", returns=4)
+gemm_a4w4_blockscale_tune = compiled("module_gemm_a4w4_blockscale_tune", "gemm_a4w4_blockscale_tune", returns=4)
 
 
 @functools.lru_cache(maxsize=1024)
