@@ -172,7 +172,7 @@ class Enclosure:
         resource.setrlimit(resource.RLIMIT_FSIZE, (host.memory, host.memory))  # its private layer is on disk
         linux.drop_privileges()
         writable = list(self._real.values())
-        if not any(path.is_relative_to(_FIXED["shm"]) for path in map(Path, (*self._readable(), Path.cwd()))):
+        if not any(Path(path).is_relative_to(_FIXED["shm"]) for path in (*self._readable(), str(Path.cwd()))):
             writable.append(_FIXED["shm"])  # where the C library keeps semaphores, unless the user's files lie there
         landlock.restrict(writable, self._readable(), host.visible.listed)
         seccomp.install(seccomp.for_landlock(host.harness))
