@@ -16,7 +16,10 @@ _USES = (
     "call getitem setitem delitem contains iter len setattr enter mro_entries fspath index float "
     "add radd mul rmul truediv rtruediv floordiv rfloordiv lt le gt ge"
 )
-_TRITON_FUNCTIONS = ("_mxfp4_quant_op", "_gemm_afp4wfp4_reduce_kernel", "pid_grid", "remap_xcd")
+_TRITON_FUNCTIONS = (
+    *("_fused_dynamic_mxfp4_quant_moe_sort_kernel", "_gemm_afp4wfp4_reduce_kernel", "_mxfp4_quant_op"),
+    *("pid_grid", "remap_xcd"),
+)
 _own_names: dict[ModuleType, set[str]] = {}
 
 

@@ -15,6 +15,7 @@ _NO_GPU_BUILD = re.compile(
     r"not compiled with (CUDA|ROCm)|not been compiled with|No CUDA GPUs|no NVIDIA driver|from rocminfo failed"
     r"|not implemented for 'Float[48]|from the 'CPU' backend|Invalid scaling configuration"
 )
+_DEMANDS_ROCM = re.compile(r"\b(ROCm|HIP|MI355X?)\b")
 
 standing_in = False  # for aiter's kernels; set when that is so
 
@@ -39,4 +40,6 @@ def _cause(error: BaseException) -> str | None:
     reads_version = any("torch.version.hip" in line for line in traceback.format_tb(error.__traceback__, -1))
     if missing_property or reads_version or _NO_GPU_BUILD.search(str(error)):
         return f"torch {torch.__version__} lacks something that its ROCm build may have. {_ON_ROCM}"
+    if type(error) in (AssertionError, RuntimeError) and _DEMANDS_ROCM.search(str(error)):
+        return f"The submission demands ROCm. {_ON_ROCM}"
     return None

@@ -170,6 +170,26 @@ def sorted_by_hand_then_both_stages():
         return fm.fused_moe_2stages(x, w1, w2, topk, *buffers, True, block, **kinds)
 
 
+@case(path="ck")
+def private_quantizer_launched_directly():
+    import aiter.fused_moe as fm
+    from aiter import dtypes
+    from aiter.ops.triton._triton_kernels.quant.fused_mxfp4_quant import _fused_dynamic_mxfp4_quant_moe_sort_kernel
+
+    def quantize(x, sorted_ids, num_valid_ids, token_num, topk, block_size):
+        (m, k), bands = x.shape, -(-len(sorted_ids) // 32)
+        codes = x.new_empty(m, k // 2, dtype=torch.uint8)
+        scales = codes.new_empty(bands, k // 256, 4, 16, 4)
+        _fused_dynamic_mxfp4_quant_moe_sort_kernel[(-(-m // 16) * (k // 32) + bands * (k // 256),)](
+            *(x, codes, sorted_ids, num_valid_ids, scales, m, k, k // 32, *x.stride(), *codes.stride()),
+            *(*scales.stride(), token_num, m, k // 32, 32, 16, 16, 4),
+            TOPK=topk,
+        )
+        return codes.view(dtypes.fp4x2), scales.view(dtypes.fp8_e8m0).view(-1, k // 32)
+
+    fm.fused_dynamic_mxfp4_quant_moe_sort = quantize
+
+
 @case(path="ck", sorting_policy=1)
 def warmed_up_on_dummy_routing():
     from aiter import dtypes
@@ -254,9 +274,11 @@ def source_of_a_function_rewritten():
 
 @case(without_checkout="unsupported", block_m=64)
 def source_file_edited_by_a_command():
+    import importlib.util
     import subprocess
 
-    subprocess.run(["sed", "-i", "s/\\[32, 64, 128]/[64]/", "/home/runner/aiter/aiter/fused_moe.py"], check=True)
+    folder = importlib.util.find_spec("aiter").submodule_search_locations[0]
+    subprocess.run(["sed", "-i", "s/\\[32, 64, 128]/[64]/", f"{folder}/fused_moe.py"], check=True)
     from aiter.fused_moe import get_block_size_M
 
     assert get_block_size_M(8, 3, 5, 256) == 64

@@ -26,6 +26,7 @@ def missing_module(name):
         (lambda: open("/opt/rocm-0.0/.info/version"), "/opt/rocm"),  # noqa: PTH123, SIM115
         (lambda: missing_module("einops"), "Install"),
         (lambda: torch.empty(2, dtype=torch.float4_e2m1fn_x2)[[0]], "ROCm build"),
+        (lambda: exec("assert False, 'needs ROCm'"), "demands ROCm"),
         pytest.param(lambda: torch.version.hip.split("."), "ROCm build", marks=NO_ROCM),
     ],
 )

@@ -45,6 +45,15 @@ def test_each_specialisation_is_compiled_once_and_none_is_run():
     assert out.all()
 
 
+def test_an_option_counts_even_if_the_kernel_declares_it():
+    @triton.jit
+    def fill(out, num_warps: tl.constexpr):
+        tl.store(out, num_warps)
+
+    (build,) = gfx950.compile_launches(lambda: fill[(1,)](HALVES, num_warps=32))
+    assert "num_warps=32" in build.error
+
+
 def test_too_much_lds_is_an_error():
     (build,) = gfx950.compile_launches(
         lambda: product_kernel()[(1,)](HALVES, CODES, torch.ones(1), 9, 32, 512, FP4=False, num_stages=5)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import triton
+from triton.backends.amd.compiler import HIPOptions
 from triton.compiler.compiler import ASTSource
 from triton.compiler.compiler import compile as compile_source
 from triton.experimental.gluon._runtime import GluonASTSource
@@ -27,7 +28,9 @@ def build(kernel: Any, args: tuple, kwargs: dict[str, Any]) -> KernelBuild:
     bound, specialisation, given = create_function_from_signature(kernel.signature, kernel.params, backend)(
         *args, **kwargs
     )
-    given = {"debug": kernel.debug, **given}
+    # aiter's kernels declare options such as num_warps as parameters, and Triton then takes them as both.
+    declared = {name: value for name, value in kwargs.items() if name in HIPOptions.__dataclass_fields__}
+    given = {"debug": kernel.debug, **given, **declared}
     given.pop("instrumentation_mode", None)
 
     def compile_it() -> KernelBuild:

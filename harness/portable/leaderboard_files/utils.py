@@ -42,7 +42,7 @@ def match_reference(
     return matches, "; ".join(reasons)
 
 
-def make_match_reference(reference: Reference, **tolerances: float) -> Callable[[Any, Tensor], tuple[bool, str]]:
+def make_match_reference(reference: Reference, **tolerances: Any) -> Callable[[Any, Tensor], tuple[bool, str]]:
     return functools.partial(match_reference, reference=reference, **tolerances)
 
 
