@@ -1,7 +1,6 @@
 """Makes code written for an MI355X behave on another machine, or say why it cannot."""
 
 import importlib.util
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -10,7 +9,6 @@ import torch
 from harness.errors import UsageError
 from harness.portable import journal
 from harness.portable.gfx950 import cpu_torch, patching, target, toolchain
-from harness.store.record import KernelBuild
 
 # These layers rest on Triton's internals, which change with every release, and a silent misfit means wrong verdicts.
 TRITON_RELEASE = "3.6"
@@ -70,17 +68,3 @@ def refuse_launches(triton: ModuleType) -> None:
         patching.replace(launcher, "run", refuse)
     if not (torch.version.cuda or torch.version.hip):  # there is no driver to ask for the target
         patching.replace(type(triton.runtime.driver), "active", property(refuse))
-
-
-def compile_launches(call: Callable[[], object]) -> list[KernelBuild]:
-    """Compile for gfx950 each kernel that `call` launches, and run none. It needs no GPU and no `install`."""
-    from harness.portable.gfx950 import builds, driver
-
-    made = journal.current().builds
-    known = len(made)
-    with patching.temporarily():
-        driver.install()
-        builds.install(launch=False)
-        call()
-    new, made[known:] = made[known:], []
-    return new

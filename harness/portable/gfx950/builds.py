@@ -67,7 +67,7 @@ def describe(compiled: Any) -> KernelBuild:
     )
 
 
-def install(*, launch: bool = True) -> None:
+def install() -> None:
     autotune.take_first_config()
 
     @patching.around(JITFunction, "run")
@@ -75,4 +75,4 @@ def install(*, launch: bool = True) -> None:
         made, builds = build(kernel, args, kwargs), journal.current().builds
         if not any(made is known for known in builds):
             builds.append(made)
-        return original(kernel, *args, grid=grid, warmup=warmup, **kwargs) if launch else None
+        return original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
