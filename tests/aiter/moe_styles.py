@@ -29,7 +29,7 @@ def custom_kernel(data, **changes):
 stock = custom_kernel
 
 
-@case(path="ck", block_m=64, non_temporal=False)
+@case(path="ck", block_m=64, non_temporal=False, sorting="opus")
 def replaced_heuristics():
     import aiter.fused_moe as fm
 
@@ -38,6 +38,13 @@ def replaced_heuristics():
     fm.use_nt = lambda token, topk, e: False
     fm._USE_OPUS_MOE_SORTING = True
     fm.get_2stage_cfgs.cache_clear()
+
+
+@case(recipe="a16w4", path="cktile", block_m=16, ksplit=2)
+def replaced_ksplit():
+    import aiter.fused_moe as fm
+
+    fm.get_ksplit = functools.lru_cache(lambda token, topk, expert, inter_dim, model_dim: 2 * (token <= 128))
 
 
 @case(recipe="a16w4", path="cktile", block_m=16, ksplit=2, sorting="opus")
