@@ -1,5 +1,7 @@
 """The mxbench command. Each command imports what it needs when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -30,6 +32,8 @@ app.command()(doctor)
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    atexit.register(gc.freeze)  # spares the last collection, which walks all of torch's and scipy's objects
     try:
         app(prog_name="mxbench")
     except UsageError as error:

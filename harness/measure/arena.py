@@ -20,8 +20,6 @@ _WITNESSES = 8
 
 
 class Arena:
-    knobs = 0
-
     def __init__(self, device: Device) -> None:
         self._device = device
         self._inbox: Mailbox | None = None
@@ -102,7 +100,6 @@ class Arena:
         call = Call(
             inputs=self._form,
             inputs_may_change=self._inputs_may_change,
-            knobs=self.knobs,
             placement=hash((self._placement, remote.round)),
             spin_cycles=self._device.spin_cycles(head_start_us),
             reuse=reuse,

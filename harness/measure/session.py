@@ -5,8 +5,9 @@ import secrets
 import shlex
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from harness.compare import LOOKS, estimate
+from harness.compare import LOOKS
 from harness.measure.arena import Arena
 from harness.measure.crew import Crew
 from harness.measure.device import Device
@@ -32,12 +33,22 @@ _FURTHER_SEEDS = 2
 _WORKER_BYTES, _INPUT_BYTES = 2**29, 2**31  # guesses, until a candidate's and a problem folder's own are known
 
 
+class _Sampling(NamedTuple):
+    fewest: int  # samples per process and shape, however slow a candidate is
+    most: int
+    seconds: float  # per process, over all its shapes: about what starting it costs
+
+
+_ON_A_GPU, _ON_A_CPU = _Sampling(5, 40, 0.17), _Sampling(3, 9, 0.3)
+
+
 class Session:
     def __init__(self, launcher: Launcher, device: Device, order: Order, progress: Progress) -> None:
         settings, mode, folder = order
         self.device, self.mode, self._tasks = device, mode, tasks(folder)
         self._settings, self._progress = settings, progress
         self._seed = secrets.randbits(48) if settings.seed is None else settings.seed
+        self._sampling = _ON_A_GPU if device.is_gpu else _ON_A_CPU
         self._thorough = settings.thorough or device.is_gpu
         aiter = aiter_tree.locate(settings.aiter, rocm=device.kind == "rocm")
         setup = Setup(
@@ -121,14 +132,8 @@ class Session:
                 return
 
     def _guess_round_seconds(self, ledgers: Sequence[Ledger], shapes: Sequence[Shape]) -> float:
-        calls = ((1 + self._samples(ledgers, shape), shape) for shape in shapes)
-        return 0.1 + sum(count * ledger[shape].call_seconds for count, shape in calls for ledger in ledgers)
-
-    def _samples(self, ledgers: Sequence[Ledger], shape: Shape) -> int:
-        """Per process, and the same for every candidate. No candidate can push it below the floor."""
-        floor, most, seconds = (5, 20, 0.004) if self.device.is_gpu else (3, 9, 0.1)
-        costs = [ledger[shape].call_seconds for ledger in ledgers if ledger[shape].passing]
-        return min(max(floor, round(seconds / max(estimate.mean(costs or [1]), 1e-9))), most)
+        call_seconds = sum(ledger[shape].call_seconds for shape in shapes for ledger in ledgers)
+        return self._sampling.seconds * len(ledgers) + (1 + self._sampling.fewest) * call_seconds
 
     def _wave(self, ledgers: Sequence[Ledger], shapes: Sequence[Shape], rounds: range) -> None:
         board, command = ledgers[0].board, "bench --reuse" if self._settings.reuse else "bench"
@@ -139,16 +144,19 @@ class Session:
                 if playing := [remote for remote in _playing(remotes, shape) if remote.ledger.sound]:
                     problems = self._workload(board, shape, f"round {rounds.start}")
                     origin = self._origin(board, shape, command, f"a timed input, in process {rounds.start + 1} or on")
-                    self._sample(shape, problems, origin, playing, self._samples(ledgers, shape))
+                    self._sample(shape, problems, origin, playing, self._sampling.seconds * len(playing) / len(shapes))
                 self._progress.step()
         for ledger in ledgers:
             ledger.rounds = rounds.stop
 
-    def _sample(self, shape: Shape, problems: Workload, origin: str, remotes: list[Remote], samples: int) -> None:
+    def _sample(self, shape: Shape, problems: Workload, origin: str, remotes: list[Remote], seconds: float) -> None:
         arena, reuse = self._arena, self._settings.reuse
         arena.show(shape, problems.draw(sampled=True), origin)
         arena.untimed(remotes)
-        for _ in range(samples):
+        until = time.monotonic() + seconds
+        for taken in range(self._sampling.most):
+            if taken >= self._sampling.fewest and time.monotonic() > until:
+                break
             if not reuse:
                 arena.clear()
                 arena.show(shape, problems.draw(sampled=True), origin)

@@ -37,7 +37,9 @@ def with_wide_scales(
 ) -> Tensor:
     """Rows and blocks multiplied by powers of two, with exponents from the given ranges."""
     blocks = x.unflatten(-1, (-1, BLOCK))
-    exponents = integers(generator, *per_row, len(x), 1, 1) + integers(generator, *per_block, *blocks.shape[:-1], 1)
+    rows = integers(generator, *per_row, len(x), 1, 1)
+    rows[-1], rows[0] = per_row  # a few rows would often miss the ends of the range
+    exponents = rows + integers(generator, *per_block, *blocks.shape[:-1], 1)
     return (blocks * torch.exp2(exponents.to(x.dtype))).flatten(-2)
 
 

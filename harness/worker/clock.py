@@ -1,7 +1,6 @@
 """The clocks around a call. They are bound to native code on import, before a submission can replace anything."""
 
 import resource
-from random import Random
 from time import perf_counter_ns
 
 import torch
@@ -9,8 +8,6 @@ import torch
 from harness.worker import cuda_driver
 
 _EVENTS = 64
-_MOST_IDLE_LAUNCHES = 8
-_PADDING = (0, 2**20), (2**20 + 4, 9 * 2**20)
 _fill = torch._C.TensorBase.fill_
 
 
@@ -51,33 +48,19 @@ class DeviceClock(Clock):
     """Device events on the default stream, for CUDA and ROCm."""
 
     def __init__(self, device: torch.device, flush_bytes: int) -> None:
-        super().__init__(device, flush_bytes + 2**24)
-        self.knobs, self._padding, self._whole, self._count = 0, [], self._flushed, flush_bytes // 4
-        self._flushed = self._whole[: self._count]
+        super().__init__(device, flush_bytes)
         self._stream = torch.cuda.default_stream(device)
         self._events = [torch._C._CudaEventBase(enable_timing=True) for _ in range(_EVENTS)]
         for event in self._events:
             event.record(self._stream)  # creates it
 
     def hold(self, cycles: int, placement: int) -> None:
-        chance = Random(placement)
-        first = chance.randrange(_EVENTS)
+        first = placement % _EVENTS
         self._start, self._stop = self._events[first], self._events[first - 1]
         torch.cuda.set_stream(self._stream)
         if not torch.version.hip:
             cuda_driver.unpin_cache()
-        if self.knobs & 2:
-            self._padding = []
-            self._padding = [self._flushed.new_empty(chance.randrange(*sizes) // 4) for sizes in _PADDING]
-        elif self._padding:
-            self._padding = []
         torch._C._cuda_sleep(cycles)
-        for _ in range(chance.randrange(_MOST_IDLE_LAUNCHES) if self.knobs & 1 else 0):
-            torch._C._cuda_sleep(0)
-        if self.knobs & 4:
-            self._flushed = self._whole[chance.randrange(0, 2**22, 128) :][: self._count]
-        else:
-            self._flushed = self._whole[: self._count]
 
     def start(self) -> None:
         self._start.record(self._stream)

@@ -80,7 +80,6 @@ class Call(msgspec.Struct, tag=True, kw_only=True):
     spin_cycles: int = 0  # keeps the device busy while the host launches
     reuse: bool = False  # pass the previous call's tensors again
     profile: bool = False
-    knobs: int = 0
     buffers: dict[Literal["inbox", "outbox"], Buffer] = {}  # those that the worker does not have yet
 
 

@@ -74,7 +74,6 @@ class Runner:
 
     def _prepare(self, call: Call) -> None:
         inbox = self._boxes["inbox"]
-        self._clock.knobs = call.knobs
         if not call.reuse:
             inbox.pull(layout.extent(call.inputs))
             self._inputs.place(call.inputs, call.placement)
@@ -82,7 +81,7 @@ class Runner:
         # The values arrive after the wait, so the submission cannot use the wait to work on them.
         self._clock.hold(call.spin_cycles, call.placement)
         self._inputs.fill(inbox.bytes, on_host=False)
-        withheld = self._inputs.withhold(inbox.bytes) if not call.knobs & 8 else []
+        withheld = self._inputs.withhold(inbox.bytes)
         self._clock.flush()
         for gap, sliver in withheld:
             Native.copy_(gap, sliver)

@@ -93,7 +93,10 @@ class _Keeper:
         due = time.monotonic() + _WATCH_SECONDS
         while True:
             sources: list = [self._wake, self._output, self._lifeline]
-            ready = select.select(sources, [], [], None if self._paused else max(due - time.monotonic(), 0))[0]
+            began = time.monotonic()
+            ready = select.select(sources, [], [], None if self._paused else max(due - began, 0))[0]
+            if self._paused:  # it cannot have grown, and a look at /proc would delay its next call
+                due += time.monotonic() - began
             if self._output in ready:
                 self._drain()
             if self._wake in ready:
