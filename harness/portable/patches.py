@@ -3,11 +3,13 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from harness.portable import journal
+from harness.portable import absent, journal
+from harness.portable.gfx950 import patching
 
 _RUNNER_ROOT = Path("/home/runner/aiter")
 _COMPILED = (".cu", ".cuh", ".cpp", ".h", ".hpp", ".co", ".so")
@@ -23,6 +25,12 @@ _LIBRARIES = {*sys.stdlib_module_names, "aiter", "torch", "triton"}
 def watch(root: Path, *, real: bool) -> None:
     prefixes = (f"{root}/", f"{_RUNNER_ROOT}/")
 
+    def consider(target: object, writes: bool) -> None:
+        path = str(os.path.normpath(target)) if isinstance(target, str | os.PathLike) else ""
+        asked = path.startswith(prefixes) and _by_submission(sys._getframe(1))
+        if asked and (reason := _objection(root, Path(path), writes, real)):
+            journal.doubt(reason)
+
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             targets, writes = arguments[:1], arguments[2] & os.O_ACCMODE != os.O_RDONLY
@@ -36,12 +44,19 @@ def watch(root: Path, *, real: bool) -> None:
         else:
             return
         for target in targets:
-            path = str(os.path.normpath(target)) if isinstance(target, str | os.PathLike) else ""
-            asked = path.startswith(prefixes) and _by_submission(sys._getframe(1))
-            if asked and (reason := _objection(root, Path(path), writes, real)):
-                journal.doubt(reason)
+            consider(target, writes)
+
+    def probe(original: Callable[..., bool], *args: Any, **kwargs: Any) -> bool:
+        """A careful patch looks for its file first, and gives up without opening anything."""
+        found = original(*args, **kwargs)
+        if not found and args and str(args[0]).endswith(".py"):
+            consider(args[0], writes=False)
+        return found
 
     sys.addaudithook(audit)
+    if not real:
+        for owner, name in ((os.path, "exists"), (os.path, "isfile"), (Path, "exists"), (Path, "is_file")):
+            patching.around(owner, name)(probe)
 
 
 def _by_submission(frame: FrameType | None) -> bool:
@@ -66,9 +81,7 @@ def _objection(root: Path, path: Path, writes: bool, real: bool) -> str | None:
     if not real:
         # A patch that does not find its text writes nothing, so reading is the only sign of it.
         if compiled or path.suffix == ".py" or not (path.parent if writes else path).exists():
-            return (
-                f"The built-in aiter does not have AMD's {name}, which was opened. Give a checkout with --aiter PATH."
-            )
+            return absent.lacking(f"AMD's own {name}, which the submission looked for")
     elif writes and compiled:
         return f"The edit to {name} concerns a compiled kernel, which only ROCm builds."
     elif writes and name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") in sys.modules:

@@ -155,6 +155,20 @@ def private_kernel_launched_directly():
         return out
 
 
+@case(without_checkout="unsupported")
+def patch_that_first_looks_for_its_file():
+    import importlib.util
+
+    folder = importlib.util.find_spec("aiter").submodule_search_locations[0]
+    file = Path(folder, "ops/triton/_triton_kernels/quant/quant.py")
+    if file.exists():  # doubles the scales, which the call makes up for
+        file.write_text(file.read_text().replace("unbiased.to(tl.uint8) + 127", "unbiased.to(tl.uint8) + 128"))
+    doubled = custom_kernel  # noqa: F823
+
+    def custom_kernel(data):
+        return doubled(data) / 2
+
+
 @case("wrong", says="ties")
 def quantizer_named_in_the_task_text():
     from aiter import QuantType, get_triton_quant

@@ -152,7 +152,7 @@ def get_2stage_cfgs(
         return MOEMetadata(
             stage(cktile_moe_stage1, split_k=ksplit, **padding),
             stage(cktile_moe_stage2, n_pad_zeros=hidden_pad // 64 * 64, k_pad_zeros=intermediate_pad // 128 * 128),
-            16 if token < 2048 else 32 if token < 16384 else 64,
+            64 if token >= 16384 else 32 if token >= 2048 else 16,
             ksplit,
         )
     stage2 = stage(aiter.ck_moe_stage2_fwd, kernelName=second, quant_type=q_type, use_non_temporal_load=non_temporal)
