@@ -29,7 +29,7 @@ from harness.worker.protocol import Setup
 # Given the runs so far, the shapes that need more samples.
 Referral = Callable[[list[Run]], list[Shape]]
 
-_FURTHER_SEEDS = 2
+_THOROUGH_SEEDS = 3
 _WORKER_BYTES, _INPUT_BYTES = 2**29, 2**31  # guesses, until a candidate's and a problem folder's own are known
 
 
@@ -94,7 +94,7 @@ class Session:
         if not _playing(remotes, shape):
             return
         problems = self._workload(board, shape, "check")
-        further = [None] * (_FURTHER_SEEDS if self._thorough else 0)
+        further = [None] * ((self._settings.seeds or (_THOROUGH_SEEDS if self._thorough else 1)) - 1)
         for number, probe in enumerate([None, *problems.probes, *further]):
             if _playing(remotes, shape):
                 origin = self._origin(board, shape, "check", f"a probe with {probe}" if probe else "an ordinary input")
@@ -223,6 +223,7 @@ class Session:
     def _origin(self, board: Board, shape: Shape, command: str, kind: str) -> str:
         options = [*self._tasks[board.name].options, "--shape", board.label(shape), "--seed", str(self._seed)]
         options += ["--device", self.device.kind] + ["--thorough"] * self._settings.thorough
+        options += ["--seeds", str(self._settings.seeds)] if self._settings.seeds and command == "check" else []
         options += ["--aiter", str(self._settings.aiter)] if self._settings.aiter else []
         return f"On {kind}. Replay: mxbench {command} {{file}} {shlex.join(options)}"
 

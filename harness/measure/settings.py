@@ -11,6 +11,7 @@ from harness.errors import UsageError
 from harness.store.record import Mode
 
 _CARD = re.compile(r"(cuda:|rocm:|gpu:)?([0-9]{1,3})")
+_MOST_SEEDS = 1_000_000
 _A_WEEK = 7 * 24 * 3600
 
 
@@ -25,6 +26,7 @@ class Settings:
     processes: int | None = None  # per candidate, where no comparison decides when to stop
     threshold: float = 0.01  # ratios this near 1 are the same
     seed: int | None = None
+    seeds: int | None = None  # ordinary inputs to check on each shape, besides the probes
     reuse: bool = False  # time one input again and again, as the leaderboard's benchmark mode does
     profile: bool = False
     thorough: bool = False  # always so on a GPU
@@ -38,6 +40,8 @@ class Settings:
                 raise UsageError(f"--{name} must be more than 0 seconds and at most a week, not {seconds:g}")
         if self.processes is not None and not 1 <= self.processes <= LOOKS[-1]:
             raise UsageError(f"--processes must be from 1 to {LOOKS[-1]}, not {self.processes}")
+        if self.seeds is not None and not 1 <= self.seeds <= _MOST_SEEDS:
+            raise UsageError(f"--seeds must be from 1 to {_MOST_SEEDS:,}, not {self.seeds}")
         if self.compile_for not in (None, "gfx950"):
             raise UsageError(f"--compile-for {self.compile_for!r} is unknown; the only target is gfx950")
         check_threshold(self.threshold)

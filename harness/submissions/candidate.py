@@ -39,6 +39,11 @@ class Candidate:
     path: Path
     revision: str | None = None  # the commit, if `source` came from git and not from the file at `path`
     problem: Described | None = field(default=None, repr=False, hash=False)  # None for a built-in task
+    version: Version = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # Now, because its path is relative to this folder, and the candidate may be sent to another machine.
+        object.__setattr__(self, "version", version_of(SourceFile(self.path, self.source, self.revision), self.name))
 
     @property
     def board(self) -> Board:
@@ -48,6 +53,3 @@ class Candidate:
     def label(self) -> str:
         return f"{self.task}/{self.name}"
 
-    @property
-    def version(self) -> Version:
-        return version_of(SourceFile(self.path, self.source, self.revision), self.name)

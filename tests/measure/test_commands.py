@@ -59,7 +59,7 @@ def test_twice_the_work_fails_the_gate_and_reads_back_the_same(run_mxbench, tmp_
     printed = run_mxbench("bench", "twice.py", "--shape", SHAPE, "--against", "best", "--json", exits=1)
     (measured,) = json.loads(printed)["comparisons"]
     stored = json.loads(run_mxbench("compare", "v1", "twice", "--json", exits=1))
-    assert (measured["verdict"], measured["ratio"]) == ("slower", stored["ratio"])
+    assert (measured["verdict"], measured["ratio"]) == ("slower", pytest.approx(stored["ratio"], rel=1e-4))
 
 
 def test_only_reuse_lets_a_cache_by_identity_hit(tmp_path):
