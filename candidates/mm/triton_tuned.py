@@ -17,7 +17,8 @@ from task import input_t, output_t
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import ampere, hopper
-from triton.experimental.gluon.language.nvidia.ampere import async_copy
+from triton.experimental.gluon.language.nvidia.hopper import async_copy, mbarrier, tma
+from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 LIFT = tl.constexpr(40)  # on Hopper, B is decoded 2^40 too small, so that scales up to 2^41 fit in a bf16 factor
@@ -82,6 +83,13 @@ def blocks_by_thread(rows, words, warps, span):
     registers = doublings(1, words, 1, 2) + doublings(8, span, 0, 2) + doublings(warps * span, warps * rows, 0, 2)
     lanes = doublings(words, 4 * words, 1, 2) + doublings(1, 8, 0, 2)
     return gl.DistributedLinearLayout(registers, lanes, doublings(span, warps * span, 0, 2), [], [warps * rows, 4 * words])
+
+
+@gluon.constexpr_function
+def lines_by_warp(rows, warps):
+    """[warps * rows, 64]: each warp has its own rows, and reads two whole ones at a time."""
+    registers, lanes = doublings(1, 4, 1, 2) + doublings(2, rows, 0, 2), [*doublings(4, 64, 1, 2), [1, 0]]
+    return gl.DistributedLinearLayout(registers, lanes, doublings(rows, warps * rows, 0, 2), [], [warps * rows, 64])
 
 
 @gluon.jit
@@ -197,24 +205,24 @@ def store_tile(total, out_ptr, partials_ptr, arrivals_ptr, first_token, first_ro
 
 
 @gluon.jit
-def load_step(sources, k, end, EVICT: gl.constexpr):
+def load_step(sources, k, end):
     a_ptr, a_column, b_ptr, b_column, scales_ptr, scale_column = sources
-    b = gl.load(b_ptr + k * 2, mask=k + b_column < end, eviction_policy=EVICT)
-    scales = gl.load(scales_ptr + ((k + scale_column) >> 8) * 64, mask=k + scale_column < end, eviction_policy=EVICT)
+    b = gl.load(b_ptr + k * 2, mask=k + b_column < end)
+    scales = gl.load(scales_ptr + ((k + scale_column) >> 8) * 64, mask=k + scale_column < end)
     return gl.load(a_ptr + k // 2, mask=k + a_column < end, other=0), b, scales
 
 
 @gluon.jit
 def direct_product(
     a_ptr, b_ptr, b_scales_ptr, out_ptr, partials_ptr, arrivals_ptr, m,
-    N: gl.constexpr, K: gl.constexpr, TOKENS: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, SPLITS: gl.constexpr, EVICT: gl.constexpr,
+    N: gl.constexpr, K: gl.constexpr, TOKENS: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, SPLITS: gl.constexpr, TEAMS: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
 ):  # fmt: skip
     """Each warp takes 128 columns at a time, from memory straight to registers, with DEPTH such loads in flight."""
     WARPS: gl.constexpr = gl.num_warps()
     SHARE: gl.constexpr = (K + 128 * SPLITS - 1) // (128 * SPLITS) * 128
     MMA: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [WARPS, 1, 1], [1, 16, 8])
     first_token, first_row = corner(N, TOKENS, ROWS)
-    a_line, pair = indices(blocks_by_thread(TOKENS, 16, WARPS, TOKENS), WARPS * TOKENS, 64)
+    a_line, pair = indices(lines_by_warp(TOKENS, WARPS) if WARM else blocks_by_thread(TOKENS, 16, WARPS, TOKENS), WARPS * TOKENS, 64)
     b_line, word = indices(blocks_by_thread(ROWS, 4, WARPS, ROWS), WARPS * ROWS, 16)
     line, block = indices(blocks_by_thread(ROWS, 1, WARPS, ROWS), WARPS * ROWS, 4)
     a_ptr += gl.minimum(first_token + a_line % TOKENS, m - 1) * (K // 2) + a_line // TOKENS * 64 + pair
@@ -230,14 +238,14 @@ def direct_product(
     STRIDE: gl.constexpr = 128 * WARPS
     loaded = ()
     for step in gl.static_range(DEPTH):
-        loaded += (load_step(sources, begin + step * STRIDE, end, EVICT),)
+        loaded += (load_step(sources, begin + step * STRIDE, end),)
     total = gl.zeros([WARPS, ROWS, TOKENS], gl.float32, MMA)
     for turn in range((SHARE + DEPTH * STRIDE - 1) // (DEPTH * STRIDE)):
         k, following = begin + turn * DEPTH * STRIDE, ()
         for step in gl.static_range(DEPTH):
             a, b, scales = loaded[step]
             half = (k // 128 + line // ROWS) % 2
-            right, words, factor = quantize_pairs(a), quarters(b), factors(scales, row, half)
+            right, words, factor = quantize_pairs(gl.convert_layout(a, blocks_by_thread(TOKENS, 16, WARPS, TOKENS))), quarters(b), factors(scales, row, half)
             right = quarters(right.reshape(WARPS * TOKENS, 4, 32).permute(0, 2, 1).reshape(WARPS * TOKENS, 128))
             for each in gl.static_range(4):
                 total = ampere.mma_v2(
@@ -245,7 +253,7 @@ def direct_product(
                     gl.convert_layout(right[each].reshape(WARPS, TOKENS, 32).permute(0, 2, 1), gl.DotOperandLayout(1, MMA, 2), assert_trivial=True),
                     total,
                 )
-            following += (load_step(sources, k + (DEPTH + step) * STRIDE, end, EVICT) if SHARE > DEPTH * STRIDE else loaded[step],)
+            following += (load_step(sources, k + (DEPTH + step) * STRIDE, end) if SHARE > DEPTH * STRIDE else loaded[step],)
         loaded = following
     EACH: gl.constexpr = max(1, min(4, ROWS * TOKENS // (32 * WARPS)))
     LANES: gl.constexpr = min(32, ROWS // EACH)
@@ -280,64 +288,115 @@ def copy_b(b, step, end, K: gl.constexpr):
     inside = (step < end) & ((K % 256 == 0) | (step * 256 + word // 4 * 32 < K))
     async_copy.async_copy_global_to_shared(codes.index(stage), codes_ptr + step * 512, inside, cache_modifier=".cg")
     async_copy.async_copy_global_to_shared(scales.index(stage), scales_ptr + step * 64, step < end, cache_modifier=".cg")
-
-
-@gluon.jit
-def copy_x(tokens, x_ptr, step, end):
-    async_copy.async_copy_global_to_shared(tokens.index(step % tokens.shape[0]), x_ptr + step * 256, step < end, cache_modifier=".cg")
     async_copy.commit_group()
 
 
 @gluon.jit
-def staged_product(
-    x_ptr, b_ptr, b_scales_ptr, out_ptr, partials_ptr, arrivals_ptr, m,
-    N: gl.constexpr, K: gl.constexpr, TOKENS: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, SPLITS: gl.constexpr, EVICT: gl.constexpr,
+def copy_x(x, tokens, full, first_token, step, stage, wanted):
+    mbarrier.expect(full.index(stage), 512 * tokens.shape[1], wanted)
+    tma.async_copy_global_to_shared(x, [first_token, step * 256], full.index(stage), tokens.index(stage), wanted)
+
+
+@gluon.jit
+def staged_sum(
+    x, b_ptr, b_scales_ptr, first_token, first_row, begin, end,
+    N: gl.constexpr, K: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
 ):  # fmt: skip
-    """256 columns at a time, through DEPTH stages of shared memory. B is on its way before A has been quantized."""
+    """Steps `begin` to `end`, of 256 columns each. AHEAD steps of B are on their way before A has been quantized."""
     WARPS: gl.constexpr = gl.num_warps()
-    STEPS: gl.constexpr = (K + 255) // 256
-    SHARE: gl.constexpr = (STEPS + SPLITS - 1) // SPLITS
+    TOKENS: gl.constexpr = x.block_shape[0]
     MMA: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [WARPS, 1], [16, TOKENS, 16])
-    first_token, first_row = corner(N, TOKENS, ROWS)
-    begin = gl.program_id(1) * SHARE if SPLITS > 1 else 0
-    end = gl.minimum(begin + SHARE, STEPS)
     row, word = indices(gl.BlockedLayout([1, 4], [16, 2], [WARPS, 1], [0, 1]), ROWS, 32)
     b_ptr += code_offsets(first_row + row, word, N, K)
     row, block = indices(gl.BlockedLayout([4, 1], [8, 4], [WARPS, 1], [0, 1]), ROWS, 4)
     b_scales_ptr += scale_offsets(first_row + row, block, N, K)
-    token, column = indices(gl.BlockedLayout([1, 8], [4, 8], [WARPS, 1], [1, 0]), TOKENS, 256)
-    x_ptr += gl.minimum(first_token + token, m - 1).to(gl.int64) * (STEPS * 256) + column
-    codes = gl.allocate_shared_memory(gl.int32, [DEPTH, ROWS, 32], codes_in_shared(ROWS))
-    scales = gl.allocate_shared_memory(gl.int32, [DEPTH, ROWS, 4], gl.SwizzledSharedLayout(8, 1, 4, [0, 1]))
-    tokens = gl.allocate_shared_memory(gl.bfloat16, [DEPTH, TOKENS, 256], gl.NVMMASharedLayout(128, 16))
+    codes = gl.allocate_shared_memory(gl.int32, [AHEAD, ROWS, 32], codes_in_shared(ROWS))
+    scales = gl.allocate_shared_memory(gl.int32, [AHEAD, ROWS, 4], gl.SwizzledSharedLayout(8, 1, 4, [0, 1]))
+    tokens = gl.allocate_shared_memory(gl.bfloat16, [DEPTH, TOKENS, 256], x.layout)
+    full = gl.allocate_shared_memory(gl.int64, [DEPTH + 1, 1], mbarrier.MBarrierLayout())
     b = (codes, b_ptr, word, scales, b_scales_ptr)
-    for step in range(begin, begin + DEPTH - 1):
+    for step in range(begin, begin + AHEAD):
         copy_b(b, step, end, K)
+    for early in gl.static_range(DEPTH + 1):
+        mbarrier.init(full.index(early), 1)
+    if WARM:
+        mbarrier.expect(full.index(DEPTH), 512 * TOKENS)
+        tma.async_copy_global_to_shared(x, [-TOKENS, 0], full.index(DEPTH), tokens.index(0))
+        mbarrier.wait(full.index(DEPTH), 0)
     gdc_wait()
-    for step in range(begin, begin + DEPTH - 1):
-        copy_x(tokens, x_ptr, step, end)
+    for early in gl.static_range(DEPTH):
+        copy_x(x, tokens, full, first_token, begin + early, early, begin + early < end)
 
-    total = hopper.warpgroup_mma_init(gl.zeros([ROWS, TOKENS], gl.float32, MMA))
+    total = gl.zeros([ROWS, TOKENS], gl.float32, MMA)
     row, block = indices(blocks_by_thread(ROWS // WARPS, 1, WARPS, 16), ROWS, 4)
     for step in range(begin, end):
-        async_copy.wait_group(DEPTH - 2)
-        stage = step % DEPTH
-        scale_words, halves = scales.index(stage).load(row.type.layout), ()
+        async_copy.wait_group(AHEAD - 1)
+        scale_words, halves = scales.index(step % AHEAD).load(row.type.layout), ()
         for half in gl.static_range(2):
-            halves += (codes.index(stage).slice(16 * half, 16, dim=1).load(blocks_by_thread(ROWS // WARPS, 4, WARPS, 16)),)
+            halves += (codes.index(step % AHEAD).slice(16 * half, 16, dim=1).load(blocks_by_thread(ROWS // WARPS, 4, WARPS, 16)),)
+        stage, running = (step - begin) % DEPTH, total
+        mbarrier.wait(full.index(stage), (step - begin) // DEPTH % 2)
         for each in gl.static_range(8):
+            if each == 4 or each == 6:
+                hopper.warpgroup_mma_wait(2, deps=[scale_words])  # frees registers for the next two words
             left = decode(quarters(halves[each // 4])[each % 4], factors(scale_words, row, each // 4))
             left = gl.convert_layout(left, gl.DotOperandLayout(0, MMA, 2), assert_trivial=True)
             right = tokens.index(stage).slice(32 * each, 32, dim=1).permute((1, 0))
-            total = hopper.warpgroup_mma(left, right, total, is_async=True)
-            if each % 2:
-                hopper.warpgroup_mma_wait(2, deps=[scale_words])  # the next words are decoded while these are multiplied
-            if each == 1:
-                gl.thread_barrier()  # every warp has now finished with the previous stage
-                copy_b(b, step + DEPTH - 1, end, K)
-                copy_x(tokens, x_ptr, step + DEPTH - 1, end)
-    total = hopper.warpgroup_mma_wait(0, deps=[total])
+            running = hopper.warpgroup_mma(left, right, running, is_async=True)
+        if step + AHEAD < end:
+            copy_b(b, step + AHEAD, end, K)
+        else:
+            async_copy.commit_group()
+        total = hopper.warpgroup_mma_wait(0, deps=[running])
+        gl.thread_barrier()
+        copy_x(x, tokens, full, first_token, step + DEPTH, stage, step + DEPTH < end)
     async_copy.wait_group(0)  # the buffers are about to be reused
+    for early in gl.static_range(DEPTH + 1):
+        mbarrier.invalidate(full.index(early))
+    return total
+
+
+@gluon.jit
+def second_team(
+    parts, x, b_ptr, b_scales_ptr, first_token, first_row, begin, end,
+    N: gl.constexpr, K: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
+):  # fmt: skip
+    parts.store(staged_sum(x, b_ptr, b_scales_ptr, first_token, first_row, begin, end, N, K, ROWS, DEPTH, AHEAD, WARM))
+
+
+@gluon.jit
+def first_team(
+    x, b_ptr, b_scales_ptr, first_token, first_row, begin, end,
+    N: gl.constexpr, K: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
+):  # fmt: skip
+    return (staged_sum(x, b_ptr, b_scales_ptr, first_token, first_row, begin, end, N, K, ROWS, DEPTH, AHEAD, WARM),)
+
+
+@gluon.jit
+def staged_product(
+    x, b_ptr, b_scales_ptr, out_ptr, partials_ptr, arrivals_ptr, m,
+    N: gl.constexpr, K: gl.constexpr, TOKENS: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, SPLITS: gl.constexpr,
+    TEAMS: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
+):  # fmt: skip
+    """Each team of warps sums its own part of k, so that one decodes while the other multiplies."""
+    STEPS: gl.constexpr = (K + 255) // 256
+    SHARE: gl.constexpr = (STEPS + SPLITS - 1) // SPLITS
+    first_token, first_row = corner(N, TOKENS, ROWS)
+    begin = gl.program_id(1) * SHARE
+    end = gl.minimum(begin + SHARE, STEPS)
+    if TEAMS == 1:
+        total = staged_sum(x, b_ptr, b_scales_ptr, first_token, first_row, begin, end, N, K, ROWS, DEPTH, AHEAD, WARM)
+    else:
+        middle = (begin + end + 1) // 2
+        parts = gl.allocate_shared_memory(gl.float32, [ROWS, TOKENS], gl.SwizzledSharedLayout(8, 1, min(4, TOKENS // 8), [1, 0]))
+        (total,) = gl.warp_specialize(
+            [
+                (first_team, (x, b_ptr, b_scales_ptr, first_token, first_row, begin, middle, N, K, ROWS, DEPTH, AHEAD, WARM)),
+                (second_team, (parts, x, b_ptr, b_scales_ptr, first_token, first_row, middle, end, N, K, ROWS, DEPTH, AHEAD, WARM)),
+            ],
+            [gl.num_warps()], [128],
+        )  # fmt: skip
+        total += parts.load(total.type.layout)
     store_tile(total, out_ptr, partials_ptr, arrivals_ptr, first_token, first_row, m, N, SPLITS)
 
 
@@ -348,7 +407,9 @@ class Plan(NamedTuple):
     warps: int
     depth: int
     splits: int = 1
-    evict: str = ""
+    teams: int = 1
+    ahead: int = 4
+    warm: int = 0
 
 
 def plan_for(m: int, n: int, k: int) -> Plan:
@@ -387,11 +448,12 @@ def custom_kernel(data: input_t) -> output_t:
     if plan.staged:
         x = torch.empty(m, triton.cdiv(k, 256) * 256, dtype=torch.bfloat16, device=a.device)
         quantize_once[(triton.cdiv(x.numel(), 1024),)](a, x, x.numel() // 32, K=k, BLOCKS=32)
+        x = TensorDescriptor.from_tensor(x, [plan.tokens, 256], gl.NVMMASharedLayout(128, 16))
     else:
         x = a.view(torch.int32)
     (staged_product if plan.staged else direct_product)[(tiles, plan.splits)](
         x, *(tensor.view(torch.uint8).view(torch.int32) for tensor in (b_shuffle, b_scale_sh)), out, partials, arrivals, m, n,
-        K=k, TOKENS=plan.tokens, ROWS=plan.rows, DEPTH=plan.depth, SPLITS=plan.splits, EVICT=plan.evict,
-        num_warps=plan.warps, launch_pdl=plan.staged, maxnreg=min(255, 2048 // plan.warps),
+        K=k, TOKENS=plan.tokens, ROWS=plan.rows, DEPTH=plan.depth, SPLITS=plan.splits, TEAMS=plan.teams, AHEAD=plan.ahead, WARM=plan.warm,
+        num_warps=plan.warps, launch_pdl=plan.staged, maxnreg=128 if plan.staged and plan.teams > 1 else min(255, 2048 // plan.warps),
     )  # fmt: skip
     return out

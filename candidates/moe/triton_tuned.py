@@ -7,6 +7,7 @@ expert's part to the output. On Hopper the products are Gluon kernels. Elsewhere
 `tl.dot_scaled`, which on the MI355X is the FP4 matrix unit.
 """
 
+import functools
 from typing import NamedTuple
 
 import torch
@@ -16,30 +17,31 @@ from task import input_t, output_t
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
-from triton.experimental.gluon.language.nvidia.ampere import async_copy
+from triton.experimental.gluon.language.nvidia.hopper import async_copy, mbarrier
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 # On Hopper, weights are decoded 2^63 too small and activations stored 2^63 too large, which centres the range of both.
 LIFT = tl.constexpr(63)
-STEP = tl.constexpr(128)  # columns of k in one stage of the Hopper pipeline
+STEP = tl.constexpr(128)  # columns of k in one stage of the Hopper ring
+ROWS = tl.constexpr(128)  # rows of weights that one team of four warps multiplies at a time
 
 
 @triton.jit
 def round_blocks(x):
-    """Blocks along the last axis as signed E2M1 values, with ties away from zero, and their E8M0 scales."""
+    """Blocks of bf16 values along the last axis as signed E2M1 values, and their E8M0 scales."""
     largest = tl.max(tl.abs(x), axis=-1, keep_dims=True).to(tl.int32, bitcast=True)
     scale = tl.maximum(((largest + 0x200000) >> 23) - 2, 0)
-    size = tl.minimum(tl.abs(x) * ((254 - scale) << 23).to(tl.float32, bitcast=True), 6.0)
-    one_mantissa_bit = ((size.to(tl.int32, bitcast=True) + 0x200000) & 0x7FC00000).to(tl.float32, bitcast=True)
-    size = tl.where(size < 0.25, 0.0, tl.where(size < 0.75, 0.5, tl.maximum(one_mantissa_bit, 1.0)))
-    return tl.where(x < 0, -size, size), scale
+    v = x * (((254 - scale) << 23) + 64).to(tl.float32, bitcast=True)  # a shade too much, to tip ties away from zero
+    # Adding this leaves one mantissa bit, or halves below 1.
+    power = tl.maximum((v.to(tl.int32, bitcast=True) & 0x7F800000).to(tl.float32, bitcast=True), 1.0)
+    return tl.clamp(tl.fma(power, -6291456.0, tl.fma(power, 6291456.0, v)), -6.0, 6.0), scale
 
 
 @triton.jit
-def lifted(x):
+def lifted(x, weight):
     """Quantized blocks as the Hopper products read them."""
     values, scale = round_blocks(x)
-    return values * ((scale + LIFT) << 23).to(tl.float32, bitcast=True)
+    return (values * (((scale + LIFT) << 23).to(tl.float32, bitcast=True) * weight)).to(tl.bfloat16)
 
 
 @triton.jit
@@ -79,7 +81,7 @@ def prepare(
     program = tl.program_id(0)
     if program <= EXPERTS:
         route(ids_ptr, starts_ptr, order_ptr, pairs, program, CHUNK)
-        for tile in range(program, tiles, EXPERTS + 1):
+        for tile in range(program, tiles + 1, EXPERTS + 1):
             tl.store(done_ptr + tile, 0)
     else:
         block = (program - EXPERTS - 1) * BLOCKS + tl.arange(0, BLOCKS)[:, None]
@@ -87,7 +89,7 @@ def prepare(
         x = tl.load(hidden_ptr + element, mask=inside, other=0.0).to(tl.float32)
         tl.store(out_ptr + element, 0.0, mask=inside)
         if HOPPER:
-            x = tl.reshape(lifted(x).to(tl.bfloat16), (BLOCKS // 4, 4, 4, 2, 4))
+            x = tl.reshape(lifted(x, 1.0), (BLOCKS // 4, 4, 4, 2, 4))
             tl.store(x_ptr + element, tl.reshape(tl.permute(x, (0, 2, 4, 1, 3)), (BLOCKS, 32)), mask=inside)
         else:
             store_packed(x_ptr, x_scales_ptr, block, x, inside)
@@ -110,18 +112,18 @@ def find_tile(starts_ptr, tile, lanes, EXPERTS: tl.constexpr, ROUTED: tl.constex
         seen += tl.sum(tiles, 0)
     cap = tl.where(expert < ROUTED, CAPS[0], CAPS[1])
     place = tl.load(starts_ptr + tl.minimum(expert, EXPERTS)) + (tile - skipped) * cap
-    return expert, place, tl.minimum(tl.load(starts_ptr + tl.minimum(expert + 1, EXPERTS)) - place, cap)
+    return expert, place, tl.minimum(tl.load(starts_ptr + tl.minimum(expert + 1, EXPERTS)) - place, cap), seen
 
 
 @triton.jit
 def scaled_product(
     x_ptr, x_scales_ptr, w_ptr, w_scales_ptr, out_ptr, out_scales_ptr, starts_ptr, order_ptr, routing_ptr,
     N: tl.constexpr, K: tl.constexpr, EXPERTS: tl.constexpr, TOP_K: tl.constexpr, GATED: tl.constexpr,
-    TOKENS: tl.constexpr, ROWS: tl.constexpr,
+    TOKENS: tl.constexpr,
 ):  # fmt: skip
     """One tile of pairs times ROWS rows of its expert's weights, on hardware that multiplies MXFP4 itself."""
     tile, block = tl.program_id(0) // (N // ROWS), tl.program_id(0) % (N // ROWS)
-    expert, first, count = find_tile(starts_ptr, tile, tl.arange(0, 512), EXPERTS, EXPERTS, (TOKENS, TOKENS))
+    expert, first, count, _ = find_tile(starts_ptr, tile, tl.arange(0, 512), EXPERTS, EXPERTS, (TOKENS, TOKENS))
     if count <= 0:
         return
     inside = tl.arange(0, TOKENS)[:, None] < count
@@ -143,115 +145,65 @@ def scaled_product(
         gate, up = tl.split(tl.reshape(total, (TOKENS * BLOCKS, 32, 2)))
         each = tl.arange(0, TOKENS * BLOCKS)[:, None]
         target = (first + each // BLOCKS) * (N // 64) + block * BLOCKS + each % BLOCKS
-        store_packed(out_ptr, out_scales_ptr, target, swiglu(gate, up), each // BLOCKS < count)
+        store_packed(out_ptr, out_scales_ptr, target, (gate * tl.sigmoid(gate) * up).to(tl.bfloat16).to(tl.float32), each // BLOCKS < count)
     else:
         total *= tl.load(routing_ptr + pair)
         tl.atomic_add(out_ptr + pair // TOP_K * N + row, total.to(tl.bfloat16), mask=inside, sem="relaxed")
 
 
-@triton.jit
-def swiglu(gate, up):
-    return (gate / (1 + tl.exp(-gate)) * up).to(tl.bfloat16).to(tl.float32)
+# [ROWS, 16] words, in the shuffled order of memory, swizzled so that neither copies nor reads collide.
+CODES = gl.constexpr(
+    gl.SharedLinearLayout([[0, 1], [0, 2], [1, 0], [2, 0], [4, 0], [8, 0], [1, 4], [2, 8], [16, 0], [32, 0], [64, 0]])
+)
+FLAT = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
+ONE_EACH = gl.constexpr(gl.BlockedLayout([1], [32], [4], [0]))
+
+
+class Ring(NamedTuple):
+    """Stages of shared memory, which the copying warps fill and each team empties."""
+
+    codes: gl.tuple  # for each team
+    scales: gl.tuple  # for each team
+    tokens: gl.tuple  # for each span of the largest tile
+    messages: gl.shared_memory_descriptor  # which item begins at a stage
+    full: gl.shared_memory_descriptor
+    free: gl.shared_memory_descriptor
 
 
 @gluon.constexpr_function
-def codes_in_shared(rows):
-    """[rows, 16] words, in the shuffled order of memory, swizzled so that neither copies nor reads collide."""
-    panels = [[16 << bit, 0] for bit in range((rows // 16).bit_length() - 1)]
-    return gl.SharedLinearLayout([[0, 1], [0, 2], [1, 0], [2, 0], [4, 0], [8, 0], [1, 4], [2, 8], *panels])
+def spans(tokens):
+    """Tensors come in powers of two, so a tile of 144 pairs has two spans: 128 and 16 wide."""
+    return tokens.bit_count()
 
 
 @gluon.constexpr_function
-def sums_by_token(tokens, warps):
-    """The accumulator's own registers, seen as [tokens, rows]: each thread has four neighbouring rows."""
+def span_width(tokens, span):
+    first = 1 << tokens.bit_length() - 1
+    return tokens - first if span else first
+
+
+@gluon.constexpr_function
+def span_start(tokens, span):
+    return span * span_width(tokens, 0)
+
+
+@gluon.constexpr_function
+def mma_layout(tokens):
+    return gl.NVMMADistributedLayout([3, 0], [4, 1], [16, tokens, 16])
+
+
+@gluon.constexpr_function
+def sums_by_token(tokens):
+    """The accumulator's own registers, seen as [tokens, ROWS]: each thread has four neighbouring rows."""
     registers = [[0, 1], [0, 2], [1, 0], *([8 << bit, 0] for bit in range((tokens // 8).bit_length() - 1))]
     lanes = [[2, 0], [4, 0], [0, 4], [0, 8], [0, 16]]
-    across = [[0, 32 << bit] for bit in range(warps.bit_length() - 1)]
-    return gl.DistributedLinearLayout(registers, lanes, across, [], [tokens, 32 * warps])
-
-
-@gluon.constexpr_function
-def mma_layout(tokens, warps):
-    return gl.NVMMADistributedLayout([3, 0], [warps, 1], [16, tokens, 16])
-
-
-@gluon.constexpr_function
-def stages_within(kilobytes, tokens, warps):
-    return max(2, kilobytes * 1024 // (2 * STEP.value * tokens + 80 * 32 * warps))
+    return gl.DistributedLinearLayout(registers, lanes, [[0, 32], [0, 64]], [], [tokens, ROWS.value])
 
 
 @gluon.jit
-def decode_pair(word, factor, NIBBLE: gl.constexpr):
-    """Nibbles NIBBLE and NIBBLE + 4 of each word, as scaled bf16.
-
-    One integer product puts a code's sign on bf16's sign, and its other bits where they mean its value times 2^-126.
-    """
-    codes = (word >> NIBBLE // 2 * 8) & (0x000F000F << NIBBLE % 2 * 4)
-    low, high = gl.inline_asm_elementwise(
-        "{ .reg .b32 r; mul.lo.u32 r, $2, $4; and.b32 r, r, 0x81C081C0; mul.rn.bf16x2 r, r, $3; mov.b32 {$0, $1}, r; }",
-        "=h,=h,r,r,r", [codes, factor, gl.full_like(codes, 0x1040 >> NIBBLE % 2 * 4)], (gl.bfloat16, gl.bfloat16),
-        is_pure=True, pack=1,
-    )  # fmt: skip
-    return gl.join(low, high)
-
-
-@gluon.jit
-def decode(word, factor):
-    """One word from each of four blocks, as 32 columns of the matrix unit's left operand. No value changes thread."""
-    even = gl.join(decode_pair(word, factor, 0), decode_pair(word, factor, 2))
-    odd = gl.join(decode_pair(word, factor, 1), decode_pair(word, factor, 3))
-    values = gl.join(even, odd).reshape(gl.num_warps(), 8, 2, 2, 4, 2, 4)
-    return values.permute(2, 0, 3, 1, 6, 4, 5).reshape(word.shape[0], 32)
-
-
-@gluon.jit
-def copy_weights(weights, step, stage, live, K: gl.constexpr, GATED: gl.constexpr):
-    codes, codes_ptr, scales, scales_ptr = weights
-    rows, column = (0, step) if GATED else (step // (K // STEP) * codes.shape[1], step % (K // STEP))
-    codes_ptr += rows * (K // 8) + column * 256
-    scales_ptr += rows * (K // 128) + column // 2 * 64
-    async_copy.async_copy_global_to_shared(codes.index(stage), codes_ptr, live, cache_modifier=".cg")
-    async_copy.async_copy_global_to_shared(scales.index(stage), scales_ptr, live, cache_modifier=".cg")
-
-
-@gluon.jit
-def copy_tokens(parts, x_ptr, step, stage, live, K: gl.constexpr):
-    for part in gl.static_range(len(parts)):
-        tiles, offsets = parts[part]
-        source = x_ptr + step % (K // STEP) * STEP + offsets
-        async_copy.async_copy_global_to_shared(tiles.index(stage), source, (offsets >= 0) & live, cache_modifier=".cg")
-    async_copy.commit_group()
-
-
-@gluon.jit
-def open_weights(w_ptr, w_scales_ptr, N: gl.constexpr, K: gl.constexpr, GATED: gl.constexpr, STAGES: gl.constexpr):
-    """Buffers and first addresses for codes and scales. If GATED, the second half of the rows are the up rows."""
-    WARPS: gl.constexpr = gl.num_warps()
-    ROWS: gl.constexpr = 32 * WARPS
-    GAP: gl.constexpr = (N - ROWS) // 2 if GATED else 0
-    CODES: gl.constexpr = gl.BlockedLayout([1, 4], [16, 2], [WARPS, 1], [0, 1])
-    row, word = gl.arange(0, ROWS, gl.SliceLayout(1, CODES))[:, None], gl.arange(0, 16, gl.SliceLayout(0, CODES))
-    panel = (row // 16 * 16 + row // (ROWS // 2) * GAP) * (K // 8)
-    codes_ptr = w_ptr + (panel + row % 16 * 4 + (word // 4 * 64 + word % 4)[None, :])
-    SCALES: gl.constexpr = gl.BlockedLayout([4, 1], [8, 4], [WARPS, 1], [0, 1])
-    row, block = gl.arange(0, ROWS, gl.SliceLayout(1, SCALES))[:, None], gl.arange(0, 4, gl.SliceLayout(0, SCALES))
-    scales_ptr = w_scales_ptr + ((row // 32 * 32 + row // (ROWS // 2) * GAP) * (K // 128) + row % 16 + block[None, :] * 16)
-    codes = gl.allocate_shared_memory(gl.int32, [STAGES, ROWS, 16], codes_in_shared(ROWS))
-    scales = gl.allocate_shared_memory(gl.int32, [STAGES, ROWS, 4], gl.SwizzledSharedLayout(8, 1, 4, [0, 1]))
-    return codes, codes_ptr, scales, scales_ptr
-
-
-@gluon.jit
-def open_tokens(
-    order_ptr, first, count, K: gl.constexpr, TOP_K: gl.constexpr, GATED: gl.constexpr, TOKENS: gl.constexpr,
-    STAGES: gl.constexpr,
-):  # fmt: skip
-    """Buffers for activations, and the offsets to fill them from, which are negative past the last pair."""
-    LAYOUT: gl.constexpr = gl.BlockedLayout([1, 8], [4, 8], [gl.num_warps(), 1], [1, 0])
-    token = gl.arange(0, TOKENS, gl.SliceLayout(1, LAYOUT))
-    row = gl.load(order_ptr + first + token, mask=token < count, other=0) // TOP_K if GATED else first + token
-    offsets = gl.where(token < count, row, -1)[:, None] * K + gl.arange(0, STEP, gl.SliceLayout(0, LAYOUT))[None, :]
-    return gl.allocate_shared_memory(gl.bfloat16, [STAGES, TOKENS, STEP], gl.NVMMASharedLayout(128, 16)), offsets
+def indices(LAYOUT: gl.constexpr, HEIGHT: gl.constexpr, WIDTH: gl.constexpr):
+    rows, columns = gl.arange(0, HEIGHT, gl.SliceLayout(1, LAYOUT)), gl.arange(0, WIDTH, gl.SliceLayout(0, LAYOUT))
+    return rows[:, None], columns[None, :]
 
 
 @gluon.jit
@@ -264,59 +216,220 @@ def quarters(x):
 
 
 @gluon.jit
-def read_weights(weights, stage, step):
-    """Each thread's four words of a block, for four rows, and their scales as pairs of bf16 factors."""
-    codes, _, scales, _ = weights
-    ROWS: gl.constexpr = codes.shape[1]
-    words = codes.index(stage).load(gl.BlockedLayout([4, 4], [8, 4], [gl.num_warps(), 1], [1, 0]))
-    first, second, third, fourth = quarters(words)
-    LAYOUT: gl.constexpr = first.type.layout
-    row = gl.arange(0, ROWS, gl.SliceLayout(1, LAYOUT))[:, None]
-    scale = (scales.index(stage).load(LAYOUT) >> (step % 2 * 16 + row // 16 % 2 * 8)) & 255
-    return (first, second, third, fourth), (scale + (126 - LIFT)) * 0x00800080
+def following(ring, stage, phase):
+    wraps = stage == ring.full.shape[0] - 1
+    return gl.where(wraps, 0, stage + 1), phase ^ wraps.to(gl.int32)
 
 
 @gluon.jit
-def multiply(decoded, tokens, total, WORD: gl.constexpr):
-    LEFT: gl.constexpr = gl.DotOperandLayout(0, mma_layout(tokens.shape[0], gl.num_warps()), 2)
-    right = tokens.slice(32 * WORD, 32, dim=1).permute((1, 0))
-    return hopper.warpgroup_mma(gl.convert_layout(decoded, LEFT, assert_trivial=True), right, total, is_async=True)
+def token_span(ring, stage, START: gl.constexpr, WIDTH: gl.constexpr):
+    MAIN: gl.constexpr = ring.tokens[0].shape[1]
+    return ring.tokens[START // MAIN].index(stage).slice(START % MAIN, WIDTH)
+
+
+@gluon.jit
+def post(ring, stage, phase, message):
+    mbarrier.wait(ring.free.index(stage), phase ^ 1)
+    for field in gl.static_range(len(message)):
+        ring.messages.index(4 * stage + field).store(gl.full([1], message[field], gl.int32, ONE_EACH))
+    gl.thread_barrier()
+
+
+@gluon.jit
+def receive(ring, stage, field):
+    return gl.sum(ring.messages.index(4 * stage + field).load(ONE_EACH), 0)
+
+
+@gluon.jit
+def copy(target, source, mask=None):
+    async_copy.async_copy_global_to_shared(target, source, mask, cache_modifier=".cg")
+
+
+@gluon.jit
+def copy_weights(ring, stage, phase, codes_ptr, scales_ptr, step, K: gl.constexpr, STRIDE: gl.constexpr):
+    """Each team's rows begin STRIDE after the previous team's."""
+    mbarrier.wait(ring.free.index(stage), phase ^ 1)
+    turn, column = step // (K // STEP), step % (K // STEP)
+    codes_ptr += turn * (len(ring.codes) * STRIDE * K // 8) + column * 256
+    scales_ptr += turn * (len(ring.codes) * STRIDE * K // 128) + column // 2 * 64
+    for team in gl.static_range(len(ring.codes)):
+        copy(ring.codes[team].index(stage), codes_ptr + team * STRIDE * K // 8)
+        copy(ring.scales[team].index(stage), scales_ptr + team * STRIDE * K // 128)
+
+
+@gluon.jit
+def copy_item(
+    ring, stage, phase, x_ptr, w_ptr, w_scales_ptr, order_ptr, done_ptr, first_row, first, count,
+    K: gl.constexpr, WIDTH: gl.constexpr, TOP_K: gl.constexpr, CAP: gl.constexpr, TURNS: gl.constexpr,
+    GATED: gl.constexpr,
+):  # fmt: skip
+    """Feed the ring with a tile and TURNS blocks of rows for each team. If GATED, half of a block is up rows."""
+    STRIDE: gl.constexpr = ROWS // 2 if GATED else ROWS
+    GAP: gl.constexpr = WIDTH - ROWS // 2 if GATED else 0
+    STEPS: gl.constexpr = TURNS * K // STEP
+    row, word = indices(gl.BlockedLayout([1, 4], [16, 2], [2, 2], [0, 1]), ROWS, 16)
+    codes = (row // 16 * 16 + row // 64 * GAP) * (K // 8) + row % 16 * 4 + (word // 4 * 64 + word % 4)
+    row, block = indices(gl.BlockedLayout([4, 1], [8, 4], [4, 1], [0, 1]), ROWS, 4)
+    scales = (row // 32 * 32 + row // 64 * GAP) * (K // 128) + row % 16 + block * 16
+    codes_ptr, scales_ptr = w_ptr + first_row * (K // 8) + codes, w_scales_ptr + first_row * (K // 128) + scales
+
+    CHUNK: gl.constexpr = 32 if CAP % 32 == 0 else 16
+    token, column = indices(gl.BlockedLayout([1, 8], [4, 8], [4, 1], [1, 0]), CHUNK, STEP)
+    rows = ()
+    for start in gl.static_range(0, CAP, CHUNK):
+        place = first + start + token
+        rows += (gl.load(order_ptr + place, mask=start + token < count, other=0) // TOP_K if GATED else place,)
+
+    early, early_stage, early_phase = 0, stage, phase
+    if not GATED:
+        # Until the tile's intermediate is complete, only weights can be fetched.
+        while gl.atomic_add(done_ptr, 0, sem="acquire") < 2 * WIDTH // ROWS:
+            if early < min(ring.full.shape[0], STEPS):
+                copy_weights(ring, early_stage, early_phase, codes_ptr, scales_ptr, early, K, STRIDE)
+                early_stage, early_phase = following(ring, early_stage, early_phase)
+                early += 1
+    for step in range(STEPS):
+        if step >= early:
+            copy_weights(ring, stage, phase, codes_ptr, scales_ptr, step, K, STRIDE)
+        for chunk in gl.static_range(CAP // CHUNK):
+            if chunk * CHUNK < count:
+                source = x_ptr + step % (K // STEP) * STEP + column + rows[chunk] * K
+                copy(token_span(ring, stage, chunk * CHUNK, CHUNK), source, token < count - chunk * CHUNK)
+        async_copy.mbarrier_arrive(ring.full.index(stage), increment_count=False)
+        stage, phase = following(ring, stage, phase)
+    return stage, phase
+
+
+@gluon.jit
+def copy_items(
+    ring, x_ptr, middle_ptr, weights, starts_ptr, order_ptr, done_ptr,
+    HIDDEN: gl.constexpr, WIDTH: gl.constexpr, EXPERTS: gl.constexpr, ROUTED: gl.constexpr, TOP_K: gl.constexpr,
+    CAP: gl.constexpr, SHARED_CAP: gl.constexpr, TURNS: gl.constexpr,
+):  # fmt: skip
+    """Claim items until none is left: first every gated one, then the down projections in the same order of tiles.
+
+    An item waits only for items claimed before it, which are running, so the programs cannot block each other.
+    """
+    TEAMS: gl.constexpr = len(ring.codes)
+    GATED_ITEMS: gl.constexpr = 2 * WIDTH // (TEAMS * ROWS)
+    DOWN_ITEMS: gl.constexpr = HIDDEN // (TURNS * TEAMS * ROWS)
+    lanes = gl.arange(0, 64 if EXPERTS <= 64 else 512, gl.BlockedLayout([2 if EXPERTS <= 64 else 4], [32], [4], [0]))
+    gdc_wait()
+    item = gl.atomic_add(done_ptr, 1, sem="relaxed")
+    _, _, _, tiles = find_tile(starts_ptr, 0, lanes, EXPERTS, ROUTED, (CAP, SHARED_CAP))
+    stage, phase = 0, 0
+    while item < tiles * (GATED_ITEMS + DOWN_ITEMS):
+        down = item - tiles * GATED_ITEMS
+        tile = gl.where(down < 0, item // GATED_ITEMS, down // DOWN_ITEMS)
+        expert, first, count, _ = find_tile(starts_ptr, tile, lanes, EXPERTS, ROUTED, (CAP, SHARED_CAP))
+        block = gl.where(down < 0, item % GATED_ITEMS, down % DOWN_ITEMS * TURNS) * TEAMS
+        post(ring, stage, phase, (count, first, block, gl.where(down < 0, tile, -1)))
+        if down < 0:
+            stage, phase = copy_item(
+                ring, stage, phase, x_ptr, weights[0], weights[2], order_ptr, done_ptr,
+                expert.to(gl.int64) * (2 * WIDTH) + block * (ROWS // 2), first, count, HIDDEN, WIDTH, TOP_K, CAP, 1, True,
+            )  # fmt: skip
+        else:
+            stage, phase = copy_item(
+                ring, stage, phase, middle_ptr, weights[1], weights[3], order_ptr, done_ptr + 1 + tile,
+                expert.to(gl.int64) * HIDDEN + block * ROWS, first, count, WIDTH, WIDTH, TOP_K, CAP, TURNS, False,
+            )  # fmt: skip
+        item = gl.atomic_add(done_ptr, 1, sem="relaxed")
+    post(ring, stage, phase, (0,))
+    async_copy.mbarrier_arrive(ring.full.index(stage), increment_count=False)
+    async_copy.commit_group()
+    async_copy.wait_group(0)
+
+
+@gluon.jit
+def decode_pair(word, factor, NIBBLE: gl.constexpr):
+    """Nibbles NIBBLE and NIBBLE + 4 of each word, as scaled bf16.
+
+    One integer product puts a code's sign on bf16's sign, and its other bits where they mean its value times 2^-126.
+    """
+    codes = (word >> NIBBLE // 2 * 8) & (0x000F000F << NIBBLE % 2 * 4)
+    low, high = gl.inline_asm_elementwise(
+        """{ .reg .b32 r; mul.lo.u32 r, $2, $4; and.b32 r, r, 0x81C081C0; mul.rn.bf16x2 r, r, $3;
+        mov.b32 {$0, $1}, r; }""",
+        "=h,=h,r,r,r", [codes, factor, gl.full_like(codes, 0x1040 >> NIBBLE % 2 * 4)], (gl.bfloat16, gl.bfloat16),
+        is_pure=True, pack=1,
+    )  # fmt: skip
+    return gl.join(low, high)
+
+
+@gluon.jit
+def decode(word, factor):
+    """One word from each of four blocks, as 32 columns of the matrix unit's left operand. No value changes thread."""
+    even = gl.join(decode_pair(word, factor, 0), decode_pair(word, factor, 2))
+    odd = gl.join(decode_pair(word, factor, 1), decode_pair(word, factor, 3))
+    return gl.join(even, odd).reshape(4, 8, 2, 2, 4, 2, 4).permute(2, 0, 3, 1, 6, 4, 5).reshape(ROWS, 32)
+
+
+@gluon.jit
+def read_weights(ring, stage, step, TEAM: gl.constexpr):
+    """Each thread's four words of a block, for four rows, and their scales as pairs of bf16 factors."""
+    words = quarters(ring.codes[TEAM].index(stage).load(gl.BlockedLayout([4, 4], [8, 4], [4, 1], [1, 0])))
+    LAYOUT: gl.constexpr = words[0].type.layout
+    row, _ = indices(LAYOUT, ROWS, 4)
+    scale = (ring.scales[TEAM].index(stage).load(LAYOUT) >> (step % 2 * 16 + row // 16 % 2 * 8)) & 255
+    return words, (scale + (126 - LIFT)) * 0x00800080
+
+
+@gluon.jit
+def multiply(ring, stage, phase, K: gl.constexpr, TOKENS: gl.constexpr, TEAM: gl.constexpr):
+    """One block of rows times a tile, as an accumulator for each span."""
+    totals = ()
+    for span in gl.static_range(spans(TOKENS)):
+        totals += (gl.zeros([ROWS, span_width(TOKENS, span)], gl.float32, mma_layout(span_width(TOKENS, span))),)
+    for step in range(K // STEP):
+        mbarrier.wait(ring.full.index(stage), phase)
+        words, factor = read_weights(ring, stage, step, TEAM)
+        running = totals
+        for word in gl.static_range(4):
+            if word > 1:
+                hopper.warpgroup_mma_wait(spans(TOKENS), deps=[factor])  # frees the registers of the last word but one
+            decoded, started = decode(words[word], factor), ()
+            for span in gl.static_range(spans(TOKENS)):
+                left = gl.convert_layout(decoded, gl.DotOperandLayout(0, totals[span].type.layout, 2), True)
+                right = token_span(ring, stage, span_start(TOKENS, span), span_width(TOKENS, span))
+                right = right.slice(32 * word, 32, dim=1).permute((1, 0))
+                started += (hopper.warpgroup_mma(left, right, running[span], is_async=True),)
+            running = started
+        # A product left in flight around the loop makes ptxas reserve its registers throughout the kernel.
+        totals = ()
+        for span in gl.static_range(spans(TOKENS)):
+            totals += (hopper.warpgroup_mma_wait(0, deps=[running[span]]),)
+        gl.thread_barrier()
+        mbarrier.arrive(ring.free.index(stage))
+        stage, phase = following(ring, stage, phase)
+    return totals, stage, phase
 
 
 @gluon.jit
 def by_token(total):
-    WARPS: gl.constexpr = gl.num_warps()
     TOKENS: gl.constexpr = total.shape[1]
-    total = total.reshape(2, WARPS, 2, 8, TOKENS).permute(4, 1, 3, 0, 2).reshape(TOKENS, 32 * WARPS)
-    return gl.convert_layout(total, sums_by_token(TOKENS, WARPS), assert_trivial=True)
+    total = total.reshape(2, 4, 2, 8, TOKENS).permute(4, 1, 3, 0, 2).reshape(TOKENS, ROWS)
+    return gl.convert_layout(total, sums_by_token(TOKENS), assert_trivial=True)
 
 
 @gluon.jit
-def store_intermediate(total, out_ptr, order_ptr, routing_ptr, first, count, block, WIDTH: gl.constexpr):
+def store_intermediate(total, middle_ptr, routing, first, count, block, WIDTH: gl.constexpr):
     """Quantize silu(gate) * up, give it its routing weight, and store it in the order that `decode` produces."""
-    WARPS: gl.constexpr = gl.num_warps()
     TOKENS: gl.constexpr = total.shape[1]
-    BLOCKS: gl.constexpr = WARPS // 2
-    both = by_token(total).reshape(TOKENS, 2, BLOCKS, 32).permute(0, 2, 3, 1)
-    both = gl.convert_layout(both, gl.BlockedLayout([1, 1, 8, 2], [8 // BLOCKS, BLOCKS, 4, 1], [WARPS, 1, 1, 1], [3, 2, 1, 0]))
-    gate, up = both.split()
-    values = lifted(swiglu(gate, up)).to(gl.bfloat16).reshape(TOKENS, BLOCKS, 4, 2, 4).permute(0, 2, 4, 1, 3)
-    LAYOUT: gl.constexpr = gl.BlockedLayout([1, 2 * BLOCKS], [2, 16], [WARPS, 1], [1, 0])
-    values = gl.convert_layout(values.reshape(TOKENS, 32 * BLOCKS), LAYOUT)
-    token = gl.arange(0, TOKENS, gl.SliceLayout(1, LAYOUT))[:, None]
-    each = gl.arange(0, 32 * BLOCKS, gl.SliceLayout(0, LAYOUT))[None, :]
-    column = block * BLOCKS // 4 * STEP + block * BLOCKS % 4 * 2 + each // (2 * BLOCKS) * 8 + each % (2 * BLOCKS)
-    weight = gl.load(routing_ptr + gl.load(order_ptr + first + token, mask=token < count, other=0))
-    target = out_ptr + (first + token) * WIDTH + gl.multiple_of(column, [1, 2 * BLOCKS])
-    gl.store(target, (values * weight).to(gl.bfloat16), mask=token < count)
-
-
-@gluon.jit
-def open_output(order_ptr, count, N: gl.constexpr, TOP_K: gl.constexpr, TOKENS: gl.constexpr):
-    """Each pair's offset in the output, negative past the last pair. Registers are too scarce to hold them."""
-    token = gl.arange(0, TOKENS, gl.BlockedLayout([1], [32], [gl.num_warps()], [0]))
-    offsets = gl.load(order_ptr + token, mask=token < count, other=-TOP_K) // TOP_K * N
-    return gl.allocate_shared_memory(gl.int32, [TOKENS], gl.SwizzledSharedLayout(1, 1, 1, [0]), offsets)
+    PAIRED: gl.constexpr = gl.BlockedLayout([1, 1, 8, 2], [4, 2, 4, 1], [4, 1, 1, 1], [3, 2, 1, 0])
+    gate, up = gl.convert_layout(by_token(total).reshape(TOKENS, 2, 2, 32).permute(0, 2, 3, 1), PAIRED).split()
+    product = gl.inline_asm_elementwise(  # rounded to bf16, in half the instructions that Triton would use
+        """{ .reg .f32 r; mul.f32 r, $1, 0fBFB8AA3B; ex2.approx.ftz.f32 r, r; add.f32 r, r, 0f3F800000;
+        rcp.approx.ftz.f32 r, r; mul.f32 r, r, $1; mul.f32 r, r, $2; cvt.rn.bf16x2.f32 $0, r, 0f00000000; }""",
+        "=r,f,f", [gate, up], gl.float32, is_pure=True, pack=1,
+    )  # fmt: skip
+    weight = routing.load(gl.SliceLayout(1, gl.SliceLayout(2, gate.type.layout))).to(gl.float32, bitcast=True)
+    values = lifted(product, weight[:, None][:, :, None]).reshape(TOKENS, 2, 4, 2, 4).permute(0, 2, 4, 1, 3)
+    LAYOUT: gl.constexpr = gl.BlockedLayout([1, 4], [2, 16], [4, 1], [1, 0])
+    token, each = indices(LAYOUT, TOKENS, 64)
+    column = gl.multiple_of(block // 2 * STEP + block % 2 * 4 + each // 4 * 8 + each % 4, [1, 4])
+    values = gl.convert_layout(values.reshape(TOKENS, 64), LAYOUT)
+    gl.store(middle_ptr + first * WIDTH + (token * WIDTH + column), values, mask=token < count)
 
 
 @gluon.jit
@@ -324,7 +437,7 @@ def add_to_output(total, out_ptr, offsets):
     """Not `.to(bf16)` and `atomic_add`: ptxas 12.8 moves that conversion above the wait for the last product."""
     first, second, third, fourth = quarters(by_token(total))
     LAYOUT: gl.constexpr = first.type.layout
-    target = (out_ptr + 4 * gl.arange(0, first.shape[1], gl.SliceLayout(0, LAYOUT))[None, :]).to(gl.int64)
+    target = (out_ptr + 4 * gl.arange(0, ROWS // 4, gl.SliceLayout(0, LAYOUT))[None, :]).to(gl.int64)
     gl.inline_asm_elementwise(
         """{ .reg .pred p; .reg .b64 a; .reg .b32 x, y; setp.ge.s32 p, $2, 0; mad.wide.u32 a, $2, 2, $1;
         cvt.rn.bf16x2.f32 x, $4, $3; cvt.rn.bf16x2.f32 y, $6, $5; @p red.global.add.noftz.v2.bf16x2 [a], {x, y}; }""",
@@ -334,124 +447,97 @@ def add_to_output(total, out_ptr, offsets):
 
 
 @gluon.jit
-def multiply_tile(
-    x_ptr, w_ptr, w_scales_ptr, out_ptr, order_ptr, routing_ptr, done_ptr, first, count, block,
-    N: gl.constexpr, K: gl.constexpr, TOP_K: gl.constexpr, GATED: gl.constexpr, TOKENS: gl.constexpr,
-    STAGES: gl.constexpr, PASSES: gl.constexpr, PRODUCERS: gl.constexpr,
+def multiply_items(
+    ring, notes, middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr,
+    HIDDEN: gl.constexpr, WIDTH: gl.constexpr, TOP_K: gl.constexpr, SIZES: gl.constexpr, TURNS: gl.constexpr,
+    TEAM: gl.constexpr,
 ):  # fmt: skip
-    """PASSES blocks of weight rows times one tile of at most TOKENS pairs."""
-    WARPS: gl.constexpr = gl.num_warps()
-    ROWS: gl.constexpr = 32 * WARPS
-    PARTS: gl.constexpr = 1 if width_of(TOKENS, 0) == TOKENS else 2
-    STEPS: gl.constexpr = PASSES * K // STEP
-    weights = open_weights(w_ptr, w_scales_ptr, N, K, GATED, STAGES)
-    for early in range(STAGES - 1):
-        copy_weights(weights, early, early, early < STEPS, K, GATED)
-    parts, targets = (), ()
-    for part in gl.static_range(PARTS):
-        skip = part * width_of(TOKENS, 0)
-        parts += (open_tokens(order_ptr, first + skip, count - skip, K, TOP_K, GATED, width_of(TOKENS, part), STAGES),)
-        if not GATED:
-            targets += (open_output(order_ptr + first + skip, count - skip, N, TOP_K, width_of(TOKENS, part)),)
-    if not GATED:
-        while gl.atomic_add(done_ptr, 0, sem="acquire") < PRODUCERS:
-            pass
-    for early in range(STAGES - 1):
-        copy_tokens(parts, x_ptr, early, early, early < STEPS, K)
+    """Work through what `copy_items` posts, each item with the smallest of SIZES that holds its tile.
 
-    stage, free = 0, STAGES - 1
-    for turn in range(PASSES):
-        totals = ()
-        for part in gl.static_range(PARTS):
-            zeros = gl.zeros([ROWS, width_of(TOKENS, part)], gl.float32, mma_layout(width_of(TOKENS, part), WARPS))
-            totals += (hopper.warpgroup_mma_init(zeros),)
-        for step in range(turn * (K // STEP), (turn + 1) * (K // STEP)):
-            async_copy.wait_group(STAGES - 2)
-            words, factor = read_weights(weights, stage, step)
-            for word in gl.static_range(4):
-                decoded, running = decode(words[word], factor), ()
-                for part in gl.static_range(PARTS):
-                    running += (multiply(decoded, parts[part][0].index(stage), totals[part], word),)
-                totals = running
-                # The next word is decoded while this one is multiplied.
-                hopper.warpgroup_mma_wait(PARTS, deps=[factor])
-                if word == 0:
-                    gl.thread_barrier()  # every warp has now finished with the previous stage
-                    ahead = step + STAGES - 1
-                    copy_weights(weights, ahead, free, ahead < STEPS, K, GATED)
-                    copy_tokens(parts, x_ptr, ahead, free, ahead < STEPS, K)
-            stage, free = gl.where(stage == STAGES - 1, 0, stage + 1), stage
-        finished = ()
-        for part in gl.static_range(PARTS):
-            finished += (hopper.warpgroup_mma_wait(0, deps=[totals[part]]),)
-        if GATED:
-            async_copy.wait_group(0)  # the buffers are about to be reused
-        for part in gl.static_range(PARTS):
-            skip = part * width_of(TOKENS, 0)
-            if GATED:
-                store_intermediate(finished[part], out_ptr, order_ptr, routing_ptr, first + skip, count - skip, block, N // 2)
-            else:
-                target = out_ptr + (block * PASSES + turn) * ROWS
-                add_to_output(finished[part], target, targets[part])
-
-
-@gluon.constexpr_function
-def width_of(tokens, part):
-    """Tensors come in powers of two, so a tile of 144 pairs takes two accumulators: 128 and 16 wide."""
-    first = 1 << tokens.bit_length() - 1
-    return tokens - first if part else first
+    `notes` holds each pair's routing weight, or its offset in the output, for which registers are too scarce.
+    """
+    token = gl.arange(0, notes.shape[0], ONE_EACH)
+    stage, phase = 0, 0
+    mbarrier.wait(ring.full.index(stage), phase)
+    count = receive(ring, stage, 0)
+    while count > 0:
+        first, block, tile = receive(ring, stage, 1), receive(ring, stage, 2) + TEAM, receive(ring, stage, 3)
+        pair = gl.load(order_ptr + first + token, mask=token < count, other=-TOP_K)
+        for size in gl.static_range(len(SIZES)):
+            if (count > (SIZES[size - 1] if size else 0)) & (count <= SIZES[size]):
+                if tile >= 0:
+                    totals, stage, phase = multiply(ring, stage, phase, HIDDEN, SIZES[size], TEAM)
+                    notes.store(gl.load(routing_ptr + pair, mask=pair >= 0).to(gl.int32, bitcast=True))
+                    for span in gl.static_range(spans(SIZES[size])):
+                        skip = span_start(SIZES[size], span)
+                        routing = notes.slice(span_start(SIZES[size], span), span_width(SIZES[size], span))
+                        store_intermediate(totals[span], middle_ptr, routing, first + skip, count - skip, block, WIDTH)
+                    gl.thread_barrier()
+                    gl.atomic_add(done_ptr + 1 + tile, 1, sem="release")
+                else:
+                    for turn in range(TURNS):
+                        totals, stage, phase = multiply(ring, stage, phase, WIDTH, SIZES[size], TEAM)
+                        if turn == 0:
+                            notes.store(pair // TOP_K * HIDDEN)
+                        for span in gl.static_range(spans(SIZES[size])):
+                            offsets = notes.slice(span_start(SIZES[size], span), span_width(SIZES[size], span))
+                            add_to_output(totals[span], out_ptr + (block + turn * len(ring.codes)) * ROWS, offsets)
+        mbarrier.wait(ring.full.index(stage), phase)
+        count = receive(ring, stage, 0)
 
 
 @gluon.jit
-def hopper_product(
-    x_ptr, w_ptr, w_scales_ptr, out_ptr, starts_ptr, order_ptr, routing_ptr, done_ptr,
-    N: gl.constexpr, K: gl.constexpr, EXPERTS: gl.constexpr, ROUTED: gl.constexpr, TOP_K: gl.constexpr,
-    GATED: gl.constexpr, CHOICES: gl.constexpr, CAPS: gl.constexpr, KILOBYTES: gl.constexpr, PASSES: gl.constexpr,
-    PRODUCERS: gl.constexpr,
+def hopper_experts(
+    x_ptr, middle_ptr, out_ptr, weights, starts_ptr, order_ptr, routing_ptr, done_ptr,
+    HIDDEN: gl.constexpr, WIDTH: gl.constexpr, EXPERTS: gl.constexpr, ROUTED: gl.constexpr, TOP_K: gl.constexpr,
+    SIZES: gl.constexpr, SHARED_CAP: gl.constexpr, TEAMS: gl.constexpr, STAGES: gl.constexpr, TURNS: gl.constexpr,
+    COPY_REGISTERS: gl.constexpr, TEAM_REGISTERS: gl.constexpr,
 ):  # fmt: skip
-    """Runs the narrowest of CHOICES that holds this program's tile.
-
-    The second product is launched once every program of the first has started. It waits only for the PRODUCERS of
-    its own tile, so it fills the multiprocessors that the first leaves idle.
-    """
-    WARPS: gl.constexpr = gl.num_warps()
-    BLOCKS: gl.constexpr = N // (32 * WARPS * PASSES)
-    if GATED:
-        gdc_wait()
-        gdc_launch_dependents()
-    tile, block = gl.program_id(0) // BLOCKS, gl.program_id(0) % BLOCKS
-    lanes = gl.arange(0, 64 if EXPERTS <= 64 else 512, gl.BlockedLayout([2 if EXPERTS <= 64 else 16], [32], [WARPS], [0]))
-    expert, first, count = find_tile(starts_ptr, tile, lanes, EXPERTS, ROUTED, CAPS)
-    row = expert.to(gl.int64) * N + block * (16 if GATED else 32 * PASSES) * WARPS
-    for choice in gl.static_range(len(CHOICES)):
-        if (count > (CHOICES[choice - 1] if choice else 0)) & (count <= CHOICES[choice]):
-            multiply_tile(
-                x_ptr, w_ptr + row * (K // 8), w_scales_ptr + row * (K // 128), out_ptr, order_ptr, routing_ptr,
-                done_ptr + tile, first, count, block, N, K, TOP_K, GATED, CHOICES[choice],
-                stages_within(KILOBYTES, CHOICES[choice], WARPS), PASSES, PRODUCERS,
-            )  # fmt: skip
-    if GATED:
-        gl.thread_barrier()
-        gl.atomic_add(done_ptr + tile, 1, sem="release")
-    elif gl.program_id(0) == gl.num_programs(0) - 1:
-        gdc_wait()  # so that this launch cannot end before the first product has
-
-
-class Launch(NamedTuple):
-    warps: int
-    kilobytes: int  # of shared memory, which decides how many programs share a multiprocessor
-    passes: int = 1
+    """Both products in one resident grid. Teams share no barrier, so one multiplies while another decodes or stores."""
+    CAP: gl.constexpr = SIZES[len(SIZES) - 1]
+    codes, scales, notes, tokens = (), (), (), ()
+    for _ in gl.static_range(TEAMS):
+        codes += (gl.allocate_shared_memory(gl.int32, [STAGES, ROWS, 16], CODES),)
+        scales += (gl.allocate_shared_memory(gl.int32, [STAGES, ROWS, 4], gl.SwizzledSharedLayout(8, 1, 4, [0, 1])),)
+        notes += (gl.allocate_shared_memory(gl.int32, [spans(CAP) * span_width(CAP, 0)], FLAT),)
+    for span in gl.static_range(spans(CAP)):
+        tokens += (gl.allocate_shared_memory(gl.bfloat16, [STAGES, span_width(CAP, span), STEP], gl.NVMMASharedLayout(128, 16)),)
+    full = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
+    free = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
+    for stage in gl.static_range(STAGES):
+        mbarrier.init(full.index(stage), 128)
+        mbarrier.init(free.index(stage), TEAMS)
+    ring = Ring(codes, scales, tokens, gl.allocate_shared_memory(gl.int32, [4 * STAGES, 1], FLAT), full, free)
+    if TEAMS == 1:
+        gl.warp_specialize([
+            (multiply_items, (ring, notes[0], middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr, HIDDEN, WIDTH, TOP_K, SIZES, TURNS, 0)),
+            (copy_items, (ring, x_ptr, middle_ptr, weights, starts_ptr, order_ptr, done_ptr, HIDDEN, WIDTH, EXPERTS, ROUTED, TOP_K, CAP, SHARED_CAP, TURNS)),
+        ], [4], [COPY_REGISTERS])
+    else:
+        gl.warp_specialize([
+            (multiply_items, (ring, notes[0], middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr, HIDDEN, WIDTH, TOP_K, SIZES, TURNS, 0)),
+            (multiply_items, (ring, notes[1], middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr, HIDDEN, WIDTH, TOP_K, SIZES, TURNS, gl.constexpr(1))),
+            (copy_items, (ring, x_ptr, middle_ptr, weights, starts_ptr, order_ptr, done_ptr, HIDDEN, WIDTH, EXPERTS, ROUTED, TOP_K, CAP, SHARED_CAP, TURNS)),
+        ], [4, 4], [TEAM_REGISTERS, COPY_REGISTERS])
 
 
 class Plan(NamedTuple):
-    choices: tuple[int, ...]  # the tile sizes to compile, rising
+    sizes: tuple[int, ...]  # of tiles, rising
     shared_cap: int
-    gated: Launch
-    down: Launch
+    teams: int
+    residents: int  # programs on each multiprocessor
+    stages: int
+    turns: int
+    registers: int = 56
 
 
 def plan_for(tokens: int, routed: int, per_token: int) -> Plan:
-    return Plan((16, 32), 32, Launch(4, 72), Launch(4, 54, 4))
+    return Plan((16, 32), 32, 2, 1, 5, 4)
+
+
+@functools.cache
+def multiprocessors_of(device: int) -> int:
+    return triton.runtime.driver.active.utils.get_device_properties(device)["multiprocessor_count"]
 
 
 def on_hopper() -> bool:
@@ -474,11 +560,11 @@ def custom_kernel(data: input_t) -> output_t:
         return empty(rows, columns // 2, dtype=torch.uint8), empty(rows, columns // 32, dtype=torch.uint8)
 
     plan = plan_for(tokens, routed, config["n_experts_per_token"])
-    caps = (plan.choices[-1], plan.shared_cap) if gluon_path else (32 if pairs <= 32 * experts else 64,) * 2
+    caps = (plan.sizes[-1], plan.shared_cap) if gluon_path else (32 if pairs <= 32 * experts else 64,) * 2
     routed_pairs = tokens * config["n_experts_per_token"]
     used = min(routed, routed_pairs)
     tiles = used + (routed_pairs - used) // caps[0] + (experts - routed) * triton.cdiv(tokens, caps[1])  # at most
-    starts, order, done = (empty(size, dtype=torch.int32) for size in (experts + 1, pairs, tiles))
+    starts, order, done = (empty(size, dtype=torch.int32) for size in (experts + 1, pairs, tiles + 1))
     x, intermediate, out = activations(tokens, hidden), activations(pairs, width), torch.empty_like(hidden_states)
 
     blocks = tokens * hidden // 32
@@ -491,24 +577,21 @@ def custom_kernel(data: input_t) -> output_t:
             (x, gate_up, gate_up_scales, intermediate, 2 * width, hidden, True),
             (intermediate, down, down_scales, (out, None), hidden, width, False),
         ):
-            scaled_product[(tiles * (n // 128),)](
+            scaled_product[(tiles * (n // ROWS.value),)](
                 *source, weights.view(torch.uint8), scales.view(torch.uint8), *target, starts, order, routing,
-                N=n, K=k, EXPERTS=experts, TOP_K=top_k, GATED=gated, TOKENS=caps[0], ROWS=128,
+                N=n, K=k, EXPERTS=experts, TOP_K=top_k, GATED=gated, TOKENS=caps[0],
             )  # fmt: skip
         return out
 
-    words = [tensor.view(torch.uint8).view(torch.int32) for tensor in shuffled]
-    for source, weights, scales, target, n, k, gated, launch in (
-        (x[0], words[0], words[2], intermediate[0], 2 * width, hidden, True, plan.gated),
-        (intermediate[0], words[1], words[3], out, hidden, width, False, plan.down),
-    ):
-        blocks = n // (32 * launch.warps)
-        passes = max(count for count in range(1, launch.passes + 1) if blocks % count == 0)
-        hopper_product[(tiles * blocks // passes,)](
-            source, weights, scales, target, starts, order, routing, done,
-            N=n, K=k, EXPERTS=experts, ROUTED=routed, TOP_K=top_k, GATED=gated, CHOICES=plan.choices, CAPS=caps,
-            KILOBYTES=launch.kilobytes, PASSES=passes, PRODUCERS=width // (16 * plan.gated.warps),
-            num_warps=launch.warps, launch_pdl=True,
-            maxnreg=min(255, 256 // (launch.warps * (228 // (launch.kilobytes + 1))) * 8),
-        )  # fmt: skip
+    multiprocessors = multiprocessors_of(ids.device.index)
+    turns = max(count for count in range(1, plan.turns + 1) if hidden // (plan.teams * ROWS.value) % count == 0)
+    registers = 64 // ((plan.teams + 1) * plan.residents) * 8
+    hopper_experts[(multiprocessors * plan.residents,)](
+        x[0], intermediate[0], out, tuple(tensor.view(torch.uint8).view(torch.int32) for tensor in shuffled),
+        starts, order, routing, done,
+        HIDDEN=hidden, WIDTH=width, EXPERTS=experts, ROUTED=routed, TOP_K=top_k, SIZES=plan.sizes,
+        SHARED_CAP=plan.shared_cap, TEAMS=plan.teams, STAGES=plan.stages, TURNS=turns, COPY_REGISTERS=plan.registers,
+        TEAM_REGISTERS=(registers * (plan.teams + 1) - plan.registers) // plan.teams // 8 * 8, maxnreg=registers,
+        launch_pdl=True,
+    )  # fmt: skip
     return out
