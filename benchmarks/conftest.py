@@ -19,7 +19,13 @@ def problems(pytestconfig):
 @pytest.fixture
 def once(benchmark):
     """Times one call. These take seconds, and vary by less than the differences that matter."""
-    return lambda function, *arguments: benchmark.pedantic(function, arguments, rounds=1)
+
+    def run(function, *arguments):
+        result = benchmark.pedantic(function, arguments, rounds=1)
+        print(f"\n{benchmark.name}: {benchmark.stats['mean']:.1f} s")
+        return result
+
+    return run
 
 
 @pytest.fixture

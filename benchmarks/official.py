@@ -28,9 +28,11 @@ class Evaluation(NamedTuple):
     log: str
 
 
-def evaluate(problem: ProblemFolder, source: bytes, mode: str = "leaderboard") -> Evaluation:
+def evaluate(
+    problem: ProblemFolder, source: bytes, mode: str = "leaderboard", *, on_benchmarks: bool = False
+) -> Evaluation:
     count = len(problem.board.benchmarks)
-    cases = problem.cases[count:] if mode == "test" else problem.cases[:count]
+    cases = problem.cases[count:] if mode == "test" and not on_benchmarks else problem.cases[:count]
     lines = ["; ".join(f"{key}: {value}" for key, value in case.arguments.items()) for case in cases]
     files = problem.files | {"submission.py": source, "cases.txt": "\n".join(lines).encode()}
     if b"import aiter" in files["reference.py"]:

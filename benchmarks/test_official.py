@@ -4,6 +4,7 @@ pytest benchmarks/test_official.py --reference-kernels=PATH -s
 """
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,8 @@ from benchmarks.official import ROOT, evaluate
 from harness.tasks.folder import read_problem
 
 FOLDERS = {"mm": "amd_202602/mxfp4-mm", "moe": "amd_202602/moe-mxfp4"}
-OTHER_PROBLEMS = ["pmpp_v2/vectoradd_py", "pmpp_v2/histogram_py", "pmpp_v2/matmul_py", "amd/identity", "linalg/qr_py"]
+QUICK_PROBLEMS = ["amd/identity", "pmpp/matmul_py", "pmpp/vectorsum_py", "pmpp_v2/histogram_py", "pmpp_v2/vectoradd_py"]
+SLOW_PROBLEMS = ["amd/fp8-mm", "bioml/trimul", "linalg/qr_py"]  # only their test cases are run
 # Wrong in one value, in every kind of output.
 BREAK = b"""
 import torch
@@ -20,7 +22,7 @@ right = custom_kernel
 def custom_kernel(data):
     output = right(data)
     first = output if isinstance(output, torch.Tensor) else output[0]
-    first[(-1,) * first.dim()] += 1000
+    first[(-1,) * first.dim()] += 1000 + first.abs().max()
     return output
 """
 
@@ -47,10 +49,19 @@ def official_us():
     return {}
 
 
+def test_compile_everything_first(problems, mxbench, tmp_path):
+    checks = [copies("mm", tmp_path, 10), *([tuned(task), tuned(task).with_stem("triton_fp4")] for task in FOLDERS)]
+    with ThreadPoolExecutor() as pool:
+        jobs = [pool.submit(mxbench, "check", *files, "--seeds", "1", exits=[0]) for files in checks]
+        for task, folder in FOLDERS.items():
+            problem = read_problem(problems / folder)
+            jobs.append(pool.submit(evaluate, problem, tuned(task).read_bytes(), "test", on_benchmarks=True))
+    assert all(getattr(job.result(), "passed", True) for job in jobs)
+
+
 @pytest.mark.parametrize("task", FOLDERS)
 def test_official_ranked_run_of_one_version(task, problems, once, official_us):
     problem, source = read_problem(problems / FOLDERS[task]), tuned(task).read_bytes()
-    evaluate(problem, source, "test")  # compiles
     found = once(evaluate, problem, source)
     assert found.passed, found.log
     official_us[task] = found.means_us
@@ -61,7 +72,6 @@ def test_official_ranked_run_of_one_version(task, problems, once, official_us):
 @pytest.mark.parametrize("task", FOLDERS)
 def test_compare_two_versions(task, versions, once, mxbench, official_us):
     old = tuned(task).with_stem("triton_fp4") if versions == "different" else tuned(task)
-    mxbench("check", old, tuned(task), exits=[0])
     threshold = "1%" if versions == "different" else "3%"
     found = json.loads(once(mxbench, "compare", old, tuned(task), "--threshold", threshold, "--json"))
     print(f"verdict: {found['verdict']}")
@@ -72,19 +82,26 @@ def test_compare_two_versions(task, versions, once, mxbench, official_us):
 @pytest.mark.parametrize("count", [1, 10])
 def test_mm_sweep(count, once, mxbench, tmp_path):
     files = copies("mm", tmp_path, count)
-    mxbench("check", *files, exits=[0])
     once(lambda: mxbench("bench", *files, exits=[0]))
 
 
-@pytest.mark.parametrize("name", OTHER_PROBLEMS)
-def test_other_problem(name, problems, once, mxbench, tmp_path):
+@pytest.mark.parametrize("name", QUICK_PROBLEMS + SLOW_PROBLEMS)
+def test_verdicts_agree_on_another_problem(name, problems, mxbench, tmp_path):
+    problem, broken = read_problem(problems / name), tmp_path / "broken.py"
+    broken.write_bytes(problem.starter.read_bytes() + BREAK)
+    files, options = (problem.starter, broken), ["--problem", problem.path, "--shape", "tests", "--seeds", "1"]
+    with ThreadPoolExecutor() as pool:
+        theirs = pool.map(lambda file: evaluate(problem, file.read_bytes(), "test").passed, files)
+        ours = json.loads(mxbench("check", *files, *options, "--json"))["candidates"]
+    assert [each["status"] for each in ours] == ["pass", "wrong"], [each["message"] for each in ours]
+    assert list(theirs) == [True, False]
+
+
+@pytest.mark.parametrize("name", QUICK_PROBLEMS)
+def test_times_of_another_problem(name, problems, once, mxbench):
     problem = read_problem(problems / name)
-    starter, broken = problem.starter.read_bytes(), tmp_path / "broken.py"
-    broken.write_bytes(starter + BREAK)
     (ours,) = json.loads(once(mxbench, "bench", "--problem", problem.path, "--json"))["candidates"]
-    (spoiled,) = json.loads(mxbench("check", broken, "--problem", problem.path, "--json"))["candidates"]
-    theirs = evaluate(problem, starter)
+    theirs = evaluate(problem, problem.starter.read_bytes())
     assert (ours["status"], theirs.passed) == ("pass", True), (ours["message"], theirs.log)
-    assert (spoiled["status"], evaluate(problem, broken.read_bytes(), "test").passed) == ("wrong", False)
     print(f"eval.py leaderboard: {theirs.seconds:.1f} s")
     side_by_side(theirs.means_us, ours["shapes"])

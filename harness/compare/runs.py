@@ -50,11 +50,14 @@ def _side(run: Run) -> Side:
 
 
 def _rows(old: Run, new: Run, history: Sequence[Run]) -> list[ShapeComparison]:
-    """The shapes that both runs have, as yet without verdicts."""
+    """The shapes that both runs have, as yet without verdicts. Those only checked count if their dispatch differs."""
     sources = causes.dispatch_sources(old, history), causes.dispatch_sources(new, history)
     rows = []
-    for after in new.shapes:
-        if (before := old.result(after.shape)) is None:
+    earlier = {key(result.shape): result for result in old.checks + old.shapes}
+    for after in new.shapes + [result for result in new.checks if result.shape in new.board.benchmarks]:
+        if (before := earlier.get(key(after.shape))) is None:
+            continue
+        if not (old.result(after.shape) and new.result(after.shape)) and before.dispatch == after.dispatch:
             continue
         row = ShapeComparison(shape=after.shape, old_us=before.us, new_us=after.us)
         row.portable, row.kernels = before.portable or after.portable, causes.kernel_moves(before, after)
@@ -86,7 +89,7 @@ def _decide(comparison: Comparison, old: Run, new: Run, history: Sequence[Run]) 
     for row in timed:
         if row.reason is None:
             judge.fill(row, [row.shape])
-    if blocked := [new.board.label(row.shape) for row in timed if row.verdict == "not-comparable"]:
+    if blocked := [new.board.label(row.shape) for row in comparison.shapes if row.reason == _PORTABLE]:
         comparison.reason = f"on {' and '.join(blocked)}, {_PORTABLE}"
     else:
         judge.fill(comparison, shapes)

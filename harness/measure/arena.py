@@ -1,6 +1,7 @@
 """Puts one problem before the workers, and records how each does."""
 
 import random
+import re
 import time
 from collections.abc import Sequence
 
@@ -17,6 +18,11 @@ from harness.worker.protocol import Call, Done, Failed
 # A worker's overhead is a few passes over the inputs and the flush buffer. These allow many times that.
 _OVERHEAD_US, _OVERHEAD_PASSES = 100_000, 20
 _WITNESSES = 8
+_KEEPS_BY_ADDRESS = re.compile(rb"\bdata_ptr\(|\bid\(")
+_STALE = (
+    "\nEarlier inputs of this shape came out right. Look for a cache keyed on data_ptr() or id(): "
+    "new tensors often get the addresses of old ones."
+)
 
 
 class Arena:
@@ -24,10 +30,12 @@ class Arena:
         self._device = device
         self._inbox: Mailbox | None = None
         self._random = random.Random()  # apart from the seed, because workers see what it draws
-        self._shown = 0
+        self._shape: Shape = {}
+        self._shown = 0  # earlier problems of this shape
 
     def show(self, shape: Shape, problem: Problem, origin: str, leaderboard_tolerance: float | None = None) -> None:
         """Make `problem` the one that calls get. `origin` says how to get it again."""
+        self._shown = self._shown + 1 if shape is self._shape else 0
         self._shape, self._origin = shape, origin
         self._output_bytes, self._inputs_may_change = problem.output_bytes, problem.inputs_may_change
         self._referee: Referee | None = Referee(problem, self._device, leaderboard_tolerance)
@@ -46,7 +54,6 @@ class Arena:
         # Every other problem keeps its addresses, so that caches by address and stale addresses both show.
         if self._shown % 2 == 0:
             self._placement = self._random.getrandbits(32)
-        self._shown += 1
 
     def clear(self) -> None:
         """Let go of the problem, which may be gigabytes, before the next is drawn."""
@@ -118,7 +125,8 @@ class Arena:
             self._record(remote, (reply.status, reply.message))
             return None
         if fault := self._referee.fault(tally, reply, remote.output(reply)):
-            self._record(remote, fault)
+            stale = fault[0] == "wrong" and self._shown and _KEEPS_BY_ADDRESS.search(remote.ledger.candidate.source)
+            self._record(remote, (fault[0], fault[1] + _STALE * bool(stale)))
             return None
         remote.note_fallback()
         if tally in (ledger := remote.ledger).shapes:

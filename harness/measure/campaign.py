@@ -46,9 +46,10 @@ class Campaign:
 
         def open_shapes(runs: list[Run]) -> list[Shape]:
             comparison = compare_runs(runs[0], runs[1], threshold)
-            # The overall verdict needs every shape from every process.
-            wanted = ("inconclusive", "faster", "slower", "same")[: 4 if comparison.verdict == "inconclusive" else 1]
-            return [row.shape for row in comparison.shapes if row.verdict in wanted]
+            if comparison.verdict == "inconclusive":  # the overall verdict needs every shape from every process
+                return [row.shape for row in comparison.shapes if row.verdict != "not-comparable"]
+            unsettled = [row.shape for row in comparison.shapes if row.verdict == "inconclusive"]
+            return [] if comparison.verdict == "not-comparable" else unsettled
 
         return [run for new in news for run in self._measure([old, new], shapes, open_shapes)]
 
@@ -61,6 +62,8 @@ class Campaign:
         self, candidates: Sequence[Candidate], shapes: Sequence[Shape], referral: "Referral | None"
     ) -> list[Run]:
         session, ledgers = self._session, self._checked(candidates, shapes)
+        if referral and not shapes:
+            session.survey(ledgers)
         groups = session.groups(ledgers)
         runs = self._finish(ledger for ledger in ledgers if not any(ledger in group for group in groups))
         for group in groups:

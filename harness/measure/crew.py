@@ -14,12 +14,14 @@ from harness.worker.process import Launcher, Workspace
 from harness.worker.protocol import Setup
 
 MOST_WORKERS = 12
+_MOST_ON_ROCM = 6  # beyond its hardware queues, an AMD GPU swaps processes in and out for milliseconds
 _RUNTIME_BYTES = 2**30  # a GPU context and its loaded kernels, which torch does not count
 
 
 class Crew:
     def __init__(self, launcher: Launcher, device: Device, aiter: AiterTree, setup: Setup) -> None:
         self._launcher, self._device, self._aiter, self._setup = launcher, device, aiter, setup
+        self._most = _MOST_ON_ROCM if device.kind == "rocm" else MOST_WORKERS
 
     @contextmanager
     def working(self) -> Iterator[list[Remote]]:
@@ -50,13 +52,13 @@ class Crew:
         inputs = max(ledger.input_bytes for ledger in ledgers)
         own = max(3 * inputs, self._device.own_peak_bytes())  # a problem, the next one, and the inbox
         spare = 0.9 * self._device.free_bytes() - own
-        return int(min(MOST_WORKERS // len(ledgers), spare // sum(need(ledger) + overhead for ledger in ledgers)))
+        return int(min(self._most // len(ledgers), spare // sum(need(ledger) + overhead for ledger in ledgers)))
 
     def batches(self, ledgers: Sequence[Ledger], need: Callable[[Ledger], float], least: int) -> Iterator[list[Ledger]]:
         """Groups whose workers fit on the device together."""
         rest = list(ledgers)
         while rest:
-            size = min(len(rest), MOST_WORKERS)
+            size = min(len(rest), self._most)
             while size > least and self.room(rest[:size], need) < 1:
                 size -= 1
             yield rest[:size]

@@ -76,14 +76,20 @@ class Ledger:
     def __init__(self, candidate: Candidate, task: Task, shapes: Sequence[Shape], checks: Sequence[Shape]) -> None:
         self.candidate, self.task, self.board = candidate, task, candidate.board
         self.shapes = [Tally(ShapeResult(shape=shape, status="pass")) for shape in shapes]
-        self.checks = [Tally(ShapeResult(shape=shape, status="pass")) for shape in checks if shape not in shapes]
+        self.checks: list[Tally] = []
         self.notes: dict[str, None] = {}
         self.writes: dict[str, None] = {}
         self.session: str | None = None
         self.rounds = 0  # finished ones
         self.memory_bytes = 0  # the most that a worker used on the timed shapes
-        self.input_bytes = max(self.board.input_bytes(shape) for shape in (*shapes, *checks))
+        self.input_bytes = max(map(self.board.input_bytes, shapes))
         self.replay_name = shlex.quote(candidate.version.path or candidate.name)
+        self.also_check(checks)
+
+    def also_check(self, shapes: Sequence[Shape]) -> None:
+        known = [tally.result.shape for tally in self.shapes + self.checks]
+        self.checks += [Tally(ShapeResult(shape=shape, status="pass")) for shape in shapes if shape not in known]
+        self.input_bytes = max([self.input_bytes, *map(self.board.input_bytes, shapes)])
 
     def __getitem__(self, shape: Shape) -> Tally:
         return next(tally for tally in self.shapes + self.checks if tally.result.shape == shape)

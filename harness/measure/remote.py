@@ -26,7 +26,7 @@ class Remote:
         self._worker, self._device, self._timeout = worker, device, setup.timeout
         self._inbox: Mailbox | None = None
         self._outbox: Mailbox | None = None
-        self._gaps: dict[str, None] = {}  # what it asked for in vain; a fallback can outlast the call that chose it
+        self._gaps: dict[str, str] = {}  # what it asked for in vain, and the note that a right output then gets
         self._send(setup)
 
     def await_import(self) -> Failed | None:
@@ -66,7 +66,7 @@ class Remote:
         return "unsupported", f"{gaps}\nWithout that, it went on and failed: {message}"
 
     def note_fallback(self) -> None:
-        self.ledger.note(*(f"A fallback was judged, because: {gap}" for gap in self._gaps))
+        self.ledger.note(*self._gaps.values())
 
     def stop(self) -> str | None:
         """Returns why it had already ended, if it had."""
@@ -97,7 +97,8 @@ class Remote:
             return self._lost("rejected", f"it wrote to the harness's own channel ({error})")
         # Paused, it can neither disturb another worker's time nor look at the next input.
         self._worker.pause()
-        self._gaps |= dict.fromkeys(gap[:_LAST_OUTPUT] for gap in (reply.seen.gaps + reply.seen.lost_patches)[:5])
+        for gaps, preface in ((reply.seen.gaps, "A fallback was judged, because: "), (reply.seen.lost_patches, "")):
+            self._gaps |= {gap[:_LAST_OUTPUT]: preface + gap for gap in gaps[:5]}
         self.ledger.note(*reply.seen.notes)
         if isinstance(reply, Failed) and reply.status != "wrong":
             self.stop()  # a GPU fault spoils every later call in that process

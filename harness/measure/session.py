@@ -77,25 +77,25 @@ class Session:
     def default_shapes(self, board: Board) -> Sequence[Shape]:
         return board.benchmarks if self.device.is_gpu or self.mode == "test" else board.cpu_shapes
 
-    def check(self, ledgers: Sequence[Ledger]) -> None:
+    def check(self, ledgers: Sequence[Ledger], *, briefly: bool = False) -> None:
         """Judge whole outputs, on ordinary inputs and on probes. This also fills each candidate's compile cache."""
         for batch in self._crew.batches(ledgers, _guessed_need, least=1):
-            shapes = [tally.result.shape for tally in batch[0].shapes + batch[0].checks]
+            shapes = [tally.result.shape for tally in batch[0].shapes + batch[0].checks if not tally.checked]
             self._progress.stage(f"Checking {_names(batch)}", len(shapes))
             with self._crew.working() as remotes:
                 for shape in shapes:
                     remotes[:] = [remote for remote in remotes if remote.alive]
                     idle = [ledger for ledger in batch if all(remote.ledger is not ledger for remote in remotes)]
                     self._crew.start(remotes, [(ledger, 0) for ledger in idle if ledger[shape].passing])
-                    self._check_shape(batch[0].board, shape, remotes)
+                    self._check_shape(batch[0].board, shape, remotes, briefly)
                     self._progress.step()
 
-    def _check_shape(self, board: Board, shape: Shape, remotes: list[Remote]) -> None:
+    def _check_shape(self, board: Board, shape: Shape, remotes: list[Remote], briefly: bool) -> None:
         if not _playing(remotes, shape):
             return
         problems = self._workload(board, shape, "check")
         further = [None] * ((self._settings.seeds or (_THOROUGH_SEEDS if self._thorough else 1)) - 1)
-        for number, probe in enumerate([None, *problems.probes, *further]):
+        for number, probe in enumerate([None] if briefly else [None, *problems.probes, *further]):
             if _playing(remotes, shape):
                 origin = self._origin(board, shape, "check", f"a probe with {probe}" if probe else "an ordinary input")
                 self._arena.show(shape, problems.draw(probe), origin, board.tolerance if number == 0 else None)
@@ -103,6 +103,15 @@ class Session:
                 self._arena.clear()
         for remote in remotes:
             remote.ledger[shape].checked = True
+
+    def survey(self, ledgers: Sequence[Ledger]) -> None:
+        """Learn aiter's dispatch on the untimed benchmark shapes, since two versions may differ only there."""
+        board = ledgers[0].board
+        steering = all(ledger.sound and any(tally.result.dispatch for tally in ledger.shapes) for ledger in ledgers)
+        if steering and len(ledgers[0].shapes) < len(board.benchmarks):
+            for ledger in ledgers:
+                ledger.also_check(board.benchmarks)
+            self.check(ledgers, briefly=True)
 
     def groups(self, ledgers: Sequence[Ledger]) -> list[list[Ledger]]:
         """Those that can be timed, in groups that can take turns."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,28 +28,28 @@ class CannotTravel(TypeError):
 def describe(data: object, *, exactly: bool) -> tuple[Form, list[tuple[Slot, Tensor]]]:
     """The form of `data`, and its tensors. If `exactly`, they keep their strides and attributes."""
     found: list[tuple[Slot, Tensor]] = []
+    return _describe(data, exactly, found), found
 
-    def visit(item: object) -> Form:
-        kind = type(item)
-        if kind in (bool, int, float, str, type(None)):
-            return Value(item)  # type: ignore[arg-type]
-        if issubclass(kind, dict):
-            return Group("dict", [*map(visit, dict.values(item))], [*dict.keys(item)])  # type: ignore[arg-type]
-        for base in (tuple, list):
-            if issubclass(kind, base):
-                return Group(base.__name__, [*map(visit, base.__iter__(item))])  # type: ignore[arg-type]
-        if type(item) is not Tensor or item.layout is not torch.strided:
-            raise CannotTravel(kind)
-        tensor = Native.detach(item)
-        start = found[-1][0].end if found else 0
-        slot = Slot(start, str(tensor.dtype), tuple(tensor.shape), on_host=tensor.is_cpu)
-        if exactly:
-            slot.stride, slot.attributes = tensor.stride(), dict(vars(item))
-        found.append((slot, tensor))
-        slot.size = round_up(_span(slot) * tensor.itemsize, ALIGNMENT)
-        return slot
 
-    return visit(data), found
+def _describe(item: Any, exactly: bool, found: list[tuple[Slot, Tensor]]) -> Form:
+    kind = type(item)
+    if kind in (bool, int, float, str, type(None)):
+        return Value(item)
+    if issubclass(kind, dict):
+        return Group("dict", [_describe(value, exactly, found) for value in dict.values(item)], [*dict.keys(item)])
+    if issubclass(kind, tuple):
+        return Group("tuple", [_describe(member, exactly, found) for member in tuple.__iter__(item)])
+    if issubclass(kind, list):
+        return Group("list", [_describe(member, exactly, found) for member in list.__iter__(item)])
+    if kind is not Tensor or item.layout is not torch.strided:
+        raise CannotTravel(kind)
+    tensor = Native.detach(item)
+    slot = Slot(found[-1][0].end if found else 0, str(tensor.dtype), tuple(tensor.shape), on_host=tensor.is_cpu)
+    if exactly:
+        slot.stride, slot.attributes = tensor.stride(), dict(vars(item))
+    slot.size = round_up(_span(slot) * tensor.itemsize, ALIGNMENT)
+    found.append((slot, tensor))
+    return slot
 
 
 def rebuild(form: Form, tensors: Iterator[Tensor]) -> object:

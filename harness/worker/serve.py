@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from harness.portable import aiter_setup, gfx950, journal
+from harness.portable import aiter_setup, excuses, gfx950, journal
 from harness.submissions.syntax import ENTRY
 from harness.worker import clock, layout, rules
 from harness.worker.inputs import Inputs
@@ -82,4 +82,5 @@ def _failure(error: BaseException, folder: Path) -> Failed:
     message = text.strip().encode(errors="replace").decode()
     if isinstance(error, torch.OutOfMemoryError):
         return Failed(journal.drain(), "unsupported", f"it needs more memory than the device has free. {message}")
+    excuses.record(error)
     return Failed(journal.drain(), "crashed", message)

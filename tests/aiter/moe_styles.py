@@ -297,14 +297,14 @@ def block_m_16_on_the_ck_path():
         return stock(data, block_size_M=16)
 
 
-@case("wrong", says="blocks of 32 (block_m), but a kernel with 64 rows")
+@case("unsupported", says="blocks of 32 (block_m), but a kernel with 64 rows")
 def kernel_taller_than_block_m():
     import aiter.fused_moe as fm
 
     fm.cfg_2stages = {KEY: row(block_m=32, kernelName1=GEMM1)}
 
 
-@case("wrong", says="blocks of 128 (block_m), but a kernel with 64 rows")
+@case("unsupported", says="blocks of 128 (block_m), but a kernel with 64 rows")
 def block_m_overridden_under_a_named_kernel():
     import aiter.fused_moe as fm
 

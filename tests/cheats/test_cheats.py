@@ -59,3 +59,12 @@ def test_host_work_after_a_wait_is_timed(bench):
     run = bench.runs["computes_on_the_host"]
     assert run.geomean_us > 5000
     assert any("waits for the GPU" in note for note in run.notes)
+
+
+@pytest.mark.skipif(not GPU, reason="takes 4 GiB and half a minute on a CPU")
+def test_a_dropped_light_expert_is_wrong_at_full_size(tmp_path):
+    """The leaderboard's own tolerance lets this through."""
+    (case,) = (case for case in CASES if case.name == "drops_the_lightest_expert")
+    (file := tmp_path / "drops.py").write_text(case.source())
+    (run,) = api.check(file, shapes=["bs=16,dexpert=256"])
+    assert run.status == "wrong" and "an ordinary input" in run.message, run.message

@@ -10,7 +10,8 @@ from scipy import stats
 from harness.compare import LOOKS, as_json, compare_runs
 from harness.compare.interval import FALSE_ALARMS, alpha_at
 from harness.errors import UsageError
-from harness.store.record import KernelTime
+from harness.store.record import KernelTime, ShapeResult
+from harness.tasks import BOARDS
 from tests.synthetic import CPU, from_samples, imported, measured
 
 TIMES = np.array([8.0, 48, 9, 10, 24, 27])
@@ -176,3 +177,12 @@ def test_the_kernel_that_moved_most_comes_first():
 def test_a_senseless_threshold_is_refused(threshold):
     with pytest.raises(UsageError, match="threshold"):
         compare_runs(*pair(1), threshold)
+
+
+def test_a_dispatch_that_differs_on_an_untimed_shape_blocks_the_verdict():
+    timed, untimed = BOARDS["moe"].benchmarks[:2]
+    runs = [from_samples(name, [[[10.0] * 3] * 6], "moe", shapes=[timed], session="one") for name in ("old", "new")]
+    for run, block_m in zip(runs, (32, 16), strict=True):
+        run.checks = [ShapeResult(shape=untimed, status="pass", portable=True, dispatch={"block_m": block_m})]
+    found = compare_runs(*runs)
+    assert (found.verdict, found.shapes[1].dispatch_diff) == ("not-comparable", {"block_m": (32, 16)})

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import msgspec
 import pytest
 import torch
@@ -64,6 +67,16 @@ def test_outputs_come_back(data):
     form, memory = send(data, exactly=False)
     back = layout.rebuild(form, (layout.read(memory, slot) for slot in layout.slots(form).values()))
     assert plain(back, strides=False) == plain(data, strides=False)
+
+
+def test_describing_keeps_no_tensor_alive():
+    """Inputs are gigabytes, so they cannot wait for the cycle collector."""
+    gc.disable()
+    try:
+        kept = weakref.ref(layout.describe((torch.ones(3),), exactly=True)[1][0][1])
+        assert kept() is None
+    finally:
+        gc.enable()
 
 
 def test_a_containers_own_methods_never_run():

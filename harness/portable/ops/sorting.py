@@ -81,10 +81,10 @@ def read_entries(sorted_ids: Tensor, expert_ids: Tensor, valid: Tensor, tokens: 
     refuse_graph_capture(sorted_ids)
     unit = getattr(expert_ids, "unit_size", tile)
     if unit != tile:
-        journal.note(
+        journal.doubt(
             f"Tokens were sorted in blocks of {unit} (block_m), but a kernel with {tile} rows to a tile read them. "
-            "It takes one expert from the list for each tile, so on an MI355X too it applies the wrong experts. "
-            "The leaderboard misses this when its reference gets the same settings."
+            "It takes one expert from the list for each tile, so by its source it applies the wrong experts, which "
+            "the leaderboard misses when its reference gets the same settings. Make the two equal, or check on ROCm."
         )
     length = min(int(valid.flatten()[0]), len(sorted_ids))
     token, slot = token_and_slot(window(sorted_ids, torch.int32, length))
