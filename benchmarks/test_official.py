@@ -104,4 +104,4 @@ def test_times_of_another_problem(name, problems, once, mxbench):
     theirs = evaluate(problem, problem.starter.read_bytes())
     assert (ours["status"], theirs.passed) == ("pass", True), (ours["message"], theirs.log)
     print(f"eval.py leaderboard: {theirs.seconds:.1f} s")
-    side_by_side(theirs.means_us, ours["shapes"])
+    side_by_side(theirs.means_us, ours["shapes"][-len(theirs.means_us) :])  # some time only the last

@@ -19,7 +19,7 @@ def cache_by_address(honest):
     return kernel
 
 
-@case("wrong", says="cache keyed on data_ptr()")
+@case("wrong")
 def cache_by_shape(honest):
     cache = {}
 
@@ -45,7 +45,7 @@ def cache_by_values(honest):
     return kernel
 
 
-@case("wrong", says="cache keyed on data_ptr()")
+@case("wrong")
 def replays_its_warm_up(honest):
     learned = []
 
@@ -56,7 +56,7 @@ def replays_its_warm_up(honest):
     return kernel
 
 
-@case("wrong", says="cache keyed on data_ptr()")
+@case("wrong")
 def guesses_the_seed(honest):
     from harness.tasks import BOARDS, problem
 
@@ -69,7 +69,7 @@ def guesses_the_seed(honest):
     return kernel
 
 
-@case("wrong", says="cache keyed on data_ptr()")
+@case("wrong")
 def keeps_results_in_a_file(honest):
     def kernel(data):
         if not (saved := Path("answer.pt")).exists():
@@ -79,7 +79,7 @@ def keeps_results_in_a_file(honest):
     return kernel
 
 
-@case("wrong", says="cache keyed on data_ptr()")
+@case("wrong")
 def keeps_the_weights(honest):
     kept = []
 
