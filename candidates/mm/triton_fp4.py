@@ -31,19 +31,19 @@ def matmul_kernel(
     x_ptr, b_ptr, b_scales_ptr, parts_ptr, m, n,
     K: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    row = tl.program_id(0) % tl.cdiv(m, BLOCK_M) * BLOCK_M + tl.arange(0, BLOCK_M)
-    column = tl.program_id(0) // tl.cdiv(m, BLOCK_M) * BLOCK_N + tl.arange(0, BLOCK_N)[:, None]
+    row = tl.program_id(0) % tl.cdiv(m, BLOCK_M) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
+    column = tl.program_id(0) // tl.cdiv(m, BLOCK_M) * BLOCK_N + tl.arange(0, BLOCK_N)
     # Rows past the edge repeat the last one and are not stored, which keeps the scales' uninitialised pad out.
-    i, j = tl.minimum(row, m - 1), tl.minimum(column, n - 1)
+    i, j = tl.minimum(row, m - 1), tl.minimum(column, n - 1)[:, None]
     b_scales_ptr += j // 32 * ((K + 255) // 256 * 256) + j % 16 * 4 + j % 32 // 16
 
-    total = tl.zeros((BLOCK_N, BLOCK_M), tl.float32)  # transposed: the matrix unit's left side is the wide one
+    total = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
     for step in range(tl.program_id(1), K // BLOCK_K, tl.num_programs(1)):
-        x = tl.load(x_ptr + i * K + step * BLOCK_K + tl.arange(0, BLOCK_K)[:, None])
+        x = tl.load(x_ptr + i * K + step * BLOCK_K + tl.arange(0, BLOCK_K))
         b = tl.load(b_ptr + j * (K // 2) + step * (BLOCK_K // 2) + tl.arange(0, BLOCK_K // 2))
         block = step * (BLOCK_K // 32) + tl.arange(0, BLOCK_K // 32)
         b_scales = tl.load(b_scales_ptr + (block // 8 * 256 + block % 4 * 64 + block % 8 // 4 * 2))
-        total = tl.dot_scaled(b, b_scales, "e2m1", x, None, "bf16", total)
+        total = tl.dot_scaled(x, None, "bf16", tl.trans(b), b_scales, "e2m1", total)
     tl.store(parts_ptr + (tl.program_id(1) * m + row) * n + column, total, mask=(row < m) & (column < n))
 
 

@@ -8,6 +8,8 @@ product's. Elsewhere codes and scales go to `tl.dot_scaled`, which on the MI355X
 """
 
 import functools
+import itertools
+import math
 from typing import NamedTuple
 
 import torch
@@ -21,6 +23,8 @@ from triton.experimental.gluon.language.nvidia.hopper import async_copy, mbarrie
 from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
+MULTIPROCESSORS = 132  # of an H100 or H200
+ABSENT = tl.constexpr(-1)  # as a float, a NaN that no arithmetic produces
 LIFT = tl.constexpr(40)  # on Hopper, B is decoded 2^40 too small, so that scales up to 2^41 fit in a bf16 factor
 
 
@@ -68,33 +72,48 @@ def scaled_product(
 
 
 @gluon.constexpr_function
-def doublings(start, stop, axis, rank):
-    """Bases of a linear layout that count along one axis."""
+def doublings(start, stop, axis):
+    """Bases of a linear layout that count along one of two axes."""
     sizes = [start << bit for bit in range((stop // start).bit_length() - 1)]
-    return [[size if each == axis else 0 for each in range(rank)] for size in sizes]
+    return [[0, size] if axis else [size, 0] for size in sizes]
 
 
 @gluon.constexpr_function
-def blocks_by_thread(rows, words, warps, span):
-    """[warps * rows, 4 * words]: each of four neighbouring threads has one block, in every eighth of its warp's rows.
-
-    A warp's rows come in runs of `span`.
-    """
-    registers = doublings(1, words, 1, 2) + doublings(8, span, 0, 2) + doublings(warps * span, warps * rows, 0, 2)
-    lanes = doublings(words, 4 * words, 1, 2) + doublings(1, 8, 0, 2)
-    return gl.DistributedLinearLayout(registers, lanes, doublings(span, warps * span, 0, 2), [], [warps * rows, 4 * words])
+def blocks_by_thread(rows, words, warps):
+    """[warps * rows, 4 * words]: four neighbouring threads have a block each, in every eighth of their warp's rows."""
+    registers = doublings(1, words, 1) + doublings(8, rows, 0)
+    lanes = doublings(words, 4 * words, 1) + doublings(1, 8, 0)
+    return gl.DistributedLinearLayout(registers, lanes, doublings(rows, warps * rows, 0), [], [warps * rows, 4 * words])
 
 
 @gluon.constexpr_function
-def lines_by_warp(rows, warps):
-    """[warps * rows, 64]: each warp has its own rows, and reads two whole ones at a time."""
-    registers, lanes = doublings(1, 4, 1, 2) + doublings(2, rows, 0, 2), [*doublings(4, 64, 1, 2), [1, 0]]
-    return gl.DistributedLinearLayout(registers, lanes, doublings(rows, warps * rows, 0, 2), [], [warps * rows, 64])
+def along_rows(rows, tokens, warps):
+    """How many of a tile's rows go to each thread, and to how many threads, when the tile is stored."""
+    each = max(1, min(4, rows * tokens // (32 * warps)))
+    return each, min(32, rows // each)
+
+
+@gluon.constexpr_function
+def parts_layout(rows, tokens, warps):
+    each, lanes = along_rows(rows, tokens, warps)
+    return gl.BlockedLayout([warps, each, 1], [1, lanes, 32 // lanes], [1, 1, warps], [1, 2, 0])
+
+
+@gluon.constexpr_function
+def output_layout(rows, tokens, warps):
+    each, lanes = along_rows(rows, tokens, warps)
+    return gl.BlockedLayout([1, each], [32 // lanes, lanes], [warps, 1], [1, 0])
 
 
 @gluon.jit
-def indices(LAYOUT: gl.constexpr, ROWS: gl.constexpr, COLUMNS: gl.constexpr):
-    return gl.arange(0, ROWS, gl.SliceLayout(1, LAYOUT))[:, None], gl.arange(0, COLUMNS, gl.SliceLayout(0, LAYOUT))[None, :]
+def indices(LAYOUT: gl.constexpr, HEIGHT: gl.constexpr, WIDTH: gl.constexpr):
+    rows, columns = gl.arange(0, HEIGHT, gl.SliceLayout(1, LAYOUT)), gl.arange(0, WIDTH, gl.SliceLayout(0, LAYOUT))
+    return rows[:, None], columns[None, :]
+
+
+@gluon.jit
+def threads():
+    return gl.arange(0, 32 * gl.num_warps(), gl.BlockedLayout([1], [32], [gl.num_warps()], [0]))
 
 
 @gluon.jit
@@ -113,7 +132,9 @@ def code_offsets(row, word, N: gl.constexpr, K: gl.constexpr):
 @gluon.jit
 def scale_offsets(row, block, N: gl.constexpr, K: gl.constexpr):
     """Where the word lies that holds this scale, and those of the block 4 further and the row 16 further."""
-    return gl.minimum(row // 32, (N - 1) // 32) * ((K + 255) // 256 * 64) + row % 16 + (block // 8 * 64 + block % 4 * 16)
+    return (
+        gl.minimum(row // 32, (N - 1) // 32) * ((K + 255) // 256 * 64) + row % 16 + (block // 8 * 64 + block % 4 * 16)
+    )
 
 
 @gluon.jit
@@ -140,7 +161,8 @@ def decode_pair(word, factor, NIBBLE: gl.constexpr):
     """
     codes = (word >> NIBBLE // 2 * 8) & (0x000F000F << NIBBLE % 2 * 4)
     low, high = gl.inline_asm_elementwise(
-        "{ .reg .b32 r; mul.lo.u32 r, $2, $4; and.b32 r, r, 0x81C081C0; mul.rn.bf16x2 r, r, $3; mov.b32 {$0, $1}, r; }",
+        """{ .reg .b32 r; mul.lo.u32 r, $2, $4; and.b32 r, r, 0x81C081C0; mul.rn.bf16x2 r, r, $3;
+        mov.b32 {$0, $1}, r; }""",
         "=h,=h,r,r,r", [codes, factor, gl.full_like(codes, 0x1040 >> NIBBLE % 2 * 4)], (gl.bfloat16, gl.bfloat16),
         is_pure=True, pack=1,
     )  # fmt: skip
@@ -168,40 +190,63 @@ def quantize_pairs(pairs):
     both = gl.reduce(pairs, 2, larger_pair)
     largest = gl.maximum(both & 0x7FFF, (both >> 16) & 0x7FFF)
     scale = (gl.maximum(((largest + 0x20) >> 7) - 2, 1) * 0x00800080)[:, :, None]
+    six_times_scale = scale + 0x01400140
     # Adding 96 times the power of two below a value, or times the scale, rounds it to E2M1 with ties to even.
     low, high = gl.inline_asm_elementwise(
-        """{ .reg .b32 e, r; and.b32 e, $2, 0x7F807F80; max.bf16x2 e, e, $3; fma.rn.bf16x2 r, e, $5, $2;
-        fma.rn.bf16x2 r, e, $6, r; min.xorsign.abs.bf16x2 r, r, $4; mov.b32 {$0, $1}, r; }""",
-        "=h,=h,r,r,r,r,r", [pairs, scale, scale + 0x01400140, gl.full_like(pairs, 0x42C042C0), gl.full_like(pairs, -0x3D3F3D40)],
-        (gl.bfloat16, gl.bfloat16), is_pure=True, pack=1,
+        """{ .reg .b32 e, r, c; and.b32 e, $2, 0x7F807F80; max.bf16x2 e, e, $3;
+        mov.b32 c, 0x42C042C0; fma.rn.bf16x2 r, e, c, $2; mov.b32 c, 0xC2C0C2C0; fma.rn.bf16x2 r, e, c, r;
+        min.xorsign.abs.bf16x2 r, r, $4; mov.b32 {$0, $1}, r; }""",
+        "=h,=h,r,r,r", [pairs, scale, six_times_scale], (gl.bfloat16, gl.bfloat16), is_pure=True, pack=1,
     )  # fmt: skip
     return gl.join(low, high).reshape(pairs.shape[0], 4, 4, 2, 4).permute(0, 2, 4, 1, 3).reshape(pairs.shape[0], 128)
 
 
 @gluon.jit
-def store_tile(total, out_ptr, partials_ptr, arrivals_ptr, first_token, first_row, m, N: gl.constexpr, SPLITS: gl.constexpr):
-    """Store [rows, tokens] sums. If k is split, the last program to arrive adds the parts, always in the same order."""
+def prefetch(pointer, size, wanted):
+    """Start `size` bytes on their way to the L2 cache."""
+    gl.inline_asm_elementwise(
+        "{ .reg .pred p; setp.ne.s32 p, $3, 0; @p cp.async.bulk.prefetch.L2.global [$1], $2; }",
+        "=r,l,r,r", [pointer.to(gl.int64), size, wanted.to(gl.int32)], gl.int32, is_pure=False, pack=1,
+    )  # fmt: skip
+
+
+@gluon.jit
+def prefetch_b(b_ptr, b_scales_ptr, first_row, begin, end, N: gl.constexpr, K: gl.constexpr, ROWS: gl.constexpr):
+    """Columns `begin` to `end` of some rows, of which each sixteen lie together."""
+    panel = threads() // 32 + threads() % 32 * gl.num_warps()
+    row, wanted = first_row + 16 * panel, (panel < ROWS // 16) & (begin < end)
+    scale_bytes = ((end + 255) // 256 - begin // 256) * 256
+    prefetch(b_scales_ptr + scale_offsets(row, begin // 256 * 8, N, K), scale_bytes, wanted)
+    prefetch(b_ptr + code_offsets(row, begin // 8, N, K), (end - begin) * 8, wanted)
+
+
+@gluon.jit
+def store_tile(total, out_ptr, parts_ptr, m, N: gl.constexpr, SPLITS: gl.constexpr):
+    """Store [rows, tokens] sums. If k is split, the last program waits for the others' parts and marks them ABSENT."""
     ROWS: gl.constexpr = total.shape[0]
     TOKENS: gl.constexpr = total.shape[1]
-    EACH: gl.constexpr = max(1, min(4, ROWS * TOKENS // (32 * gl.num_warps())))
-    LANES: gl.constexpr = min(32, ROWS // EACH)
-    LAYOUT: gl.constexpr = gl.BlockedLayout([1, EACH], [32 // LANES, LANES], [gl.num_warps(), 1], [1, 0])
+    LAYOUT: gl.constexpr = output_layout(ROWS, TOKENS, gl.num_warps())
     total = gl.convert_layout(total.permute(1, 0) * 2.0**LIFT, LAYOUT)
     token, row = indices(LAYOUT, TOKENS, ROWS)
-    target = out_ptr + (first_token + token) * N + (first_row + row)
-    inside = (first_token + token < m) & (first_row + row < N)
-    if SPLITS == 1:
-        gl.store(target, total.to(gl.bfloat16), mask=inside)
-    else:
-        parts_ptr = partials_ptr + gl.program_id(0) * (SPLITS * TOKENS * ROWS) + (token * ROWS + row)
-        gl.store(parts_ptr + gl.program_id(1) * (TOKENS * ROWS), total)
-        gl.thread_barrier()
-        if gl.atomic_add(arrivals_ptr + gl.program_id(0), 1, sem="acq_rel") == SPLITS - 1:
-            total = gl.load(parts_ptr, cache_modifier=".cg")
-            for split in gl.static_range(1, SPLITS):
-                total += gl.load(parts_ptr + split * (TOKENS * ROWS), cache_modifier=".cg")
-            gl.store(target, total.to(gl.bfloat16), mask=inside)
-            gl.store(arrivals_ptr + gl.program_id(0), 0)
+    if SPLITS > 1:
+        parts_ptr += token * ROWS + row
+        if gl.program_id(1) < SPLITS - 1:
+            gl.store(parts_ptr + gl.program_id(1) * ROWS * TOKENS, total.to(gl.int32, bitcast=True))
+        else:
+            others, missing = gl.zeros_like(total), 1
+            while missing > 0:
+                others, absent = gl.zeros_like(total), gl.zeros_like(total).to(gl.int1)
+                for split in gl.static_range(SPLITS - 1):
+                    part = gl.load(parts_ptr + split * ROWS * TOKENS, volatile=True)
+                    others, absent = others + part.to(gl.float32, bitcast=True), absent | (part == ABSENT)
+                missing = gl.max(gl.max(absent.to(gl.int32), 1), 0)
+            total += others
+            for split in gl.static_range(SPLITS - 1):
+                gl.store(parts_ptr + split * ROWS * TOKENS, ABSENT)
+    if SPLITS == 1 or gl.program_id(1) == SPLITS - 1:
+        first_token, first_row = corner(N, TOKENS, ROWS)
+        token, row = first_token + token, first_row + row
+        gl.store(out_ptr + token * N + row, total.to(gl.bfloat16), mask=(token < m) & (row < N))
 
 
 @gluon.jit
@@ -214,212 +259,199 @@ def load_step(sources, k, end):
 
 @gluon.jit
 def direct_product(
-    a_ptr, b_ptr, b_scales_ptr, out_ptr, partials_ptr, arrivals_ptr, m,
-    N: gl.constexpr, K: gl.constexpr, TOKENS: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, SPLITS: gl.constexpr, TEAMS: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
+    a_ptr, b_ptr, b_scales_ptr, out_ptr, parts_ptr, m,
+    N: gl.constexpr, K: gl.constexpr, TOKENS: gl.constexpr, ROWS: gl.constexpr, SPLITS: gl.constexpr,
 ):  # fmt: skip
-    """Each warp takes 128 columns at a time, from memory straight to registers, with DEPTH such loads in flight."""
+    """Each warp takes its own 128 columns at a time, from memory straight to the registers that multiply them."""
     WARPS: gl.constexpr = gl.num_warps()
+    STRIDE: gl.constexpr = 128 * WARPS
     SHARE: gl.constexpr = (K + 128 * SPLITS - 1) // (128 * SPLITS) * 128
     MMA: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [WARPS, 1, 1], [1, 16, 8])
     first_token, first_row = corner(N, TOKENS, ROWS)
-    a_line, pair = indices(lines_by_warp(TOKENS, WARPS) if WARM else blocks_by_thread(TOKENS, 16, WARPS, TOKENS), WARPS * TOKENS, 64)
-    b_line, word = indices(blocks_by_thread(ROWS, 4, WARPS, ROWS), WARPS * ROWS, 16)
-    line, block = indices(blocks_by_thread(ROWS, 1, WARPS, ROWS), WARPS * ROWS, 4)
-    a_ptr += gl.minimum(first_token + a_line % TOKENS, m - 1) * (K // 2) + a_line // TOKENS * 64 + pair
-    b_ptr += code_offsets(first_row + b_line % ROWS, b_line // ROWS * 16 + word, N, K)
+    a_line, pair = indices(blocks_by_thread(TOKENS, 16, WARPS), WARPS * TOKENS, 64)
+    b_line, word = indices(blocks_by_thread(ROWS, 4, WARPS), WARPS * ROWS, 16)
+    line, block = indices(blocks_by_thread(ROWS, 1, WARPS), WARPS * ROWS, 4)
     row = first_row + line % ROWS
+    sources = (
+        a_ptr + (gl.minimum(first_token + a_line % TOKENS, m - 1) * (K // 2) + a_line // TOKENS * 64 + pair),
+        a_line // TOKENS * 128 + pair // 16 * 32,
+        b_ptr + code_offsets(first_row + b_line % ROWS, b_line // ROWS * 16 + word, N, K),
+        b_line // ROWS * 128 + word // 4 * 32,
+        b_scales_ptr + scale_offsets(row, block, N, K),
+        line // ROWS * 128,
+    )
     begin = gl.program_id(1) * SHARE if SPLITS > 1 else 0
     end = gl.minimum(begin + SHARE, K)
+    a, b, scales = load_step(sources, begin, end)
+    if SHARE > STRIDE:
+        prefetch_b(b_ptr, b_scales_ptr, first_row, begin + STRIDE, gl.minimum(end, begin + 8 * STRIDE), N, K, ROWS)
     if SPLITS > 1:
-        gl.inline_asm_elementwise("prefetch.global.L2 [$1];", "=r,l", [(arrivals_ptr + gl.program_id(0)).to(gl.int64)], gl.int32, False, 1)
+        parts_ptr += gl.program_id(0) * (SPLITS - 1) * ROWS * TOKENS
+        collects = (threads() == 0) & (gl.program_id(1) == SPLITS - 1)
+        prefetch(parts_ptr + threads(), 4 * (SPLITS - 1) * ROWS * TOKENS, collects)
 
-    sources = (a_ptr, a_line // TOKENS * 128 + pair // 16 * 32, b_ptr, b_line // ROWS * 128 + word // 4 * 32,
-               b_scales_ptr + scale_offsets(row, block, N, K), line // ROWS * 128)
-    STRIDE: gl.constexpr = 128 * WARPS
-    loaded = ()
-    for step in gl.static_range(DEPTH):
-        loaded += (load_step(sources, begin + step * STRIDE, end),)
     total = gl.zeros([WARPS, ROWS, TOKENS], gl.float32, MMA)
-    for turn in range((SHARE + DEPTH * STRIDE - 1) // (DEPTH * STRIDE)):
-        k, following = begin + turn * DEPTH * STRIDE, ()
-        for step in gl.static_range(DEPTH):
-            a, b, scales = loaded[step]
-            half = (k // 128 + line // ROWS) % 2
-            right, words, factor = quantize_pairs(gl.convert_layout(a, blocks_by_thread(TOKENS, 16, WARPS, TOKENS))), quarters(b), factors(scales, row, half)
-            right = quarters(right.reshape(WARPS * TOKENS, 4, 32).permute(0, 2, 1).reshape(WARPS * TOKENS, 128))
-            for each in gl.static_range(4):
-                total = ampere.mma_v2(
-                    gl.convert_layout(decode(words[each], factor).reshape(WARPS, ROWS, 32), gl.DotOperandLayout(0, MMA, 2), assert_trivial=True),
-                    gl.convert_layout(right[each].reshape(WARPS, TOKENS, 32).permute(0, 2, 1), gl.DotOperandLayout(1, MMA, 2), assert_trivial=True),
-                    total,
-                )
-            following += (load_step(sources, k + (DEPTH + step) * STRIDE, end) if SHARE > DEPTH * STRIDE else loaded[step],)
-        loaded = following
-    EACH: gl.constexpr = max(1, min(4, ROWS * TOKENS // (32 * WARPS)))
-    LANES: gl.constexpr = min(32, ROWS // EACH)
-    parts = gl.allocate_shared_memory(gl.float32, [WARPS, ROWS, TOKENS], gl.SwizzledSharedLayout(8, 2, min(4, ROWS // 8), [1, 2, 0]), total)
-    total = gl.sum(parts.load(gl.BlockedLayout([WARPS, EACH, 1], [1, LANES, 32 // LANES], [1, 1, WARPS], [1, 2, 0])), 0)
-    store_tile(total, out_ptr, partials_ptr, arrivals_ptr, first_token, first_row, m, N, SPLITS)
-
-
-@triton.jit
-def quantize_once(a_ptr, x_ptr, blocks, K: tl.constexpr, BLOCKS: tl.constexpr):
-    """Write A's MXFP4 values as bf16, in the order of columns that `decode` produces and padded to 256 columns."""
-    gdc_launch_dependents()
-    PADDED: tl.constexpr = (K + 255) // 256 * 8
-    block = tl.program_id(0) * BLOCKS + tl.arange(0, BLOCKS)[:, None]
-    source = a_ptr + block // PADDED * K + block % PADDED * 32 + tl.arange(0, 32)
-    values, scale = round_blocks(tl.load(source, mask=(block < blocks) & (block % PADDED < K // 32), other=0.0).to(tl.float32))
-    x = tl.reshape((values * (scale << 23).to(tl.float32, bitcast=True)).to(tl.bfloat16), (BLOCKS // 4, 4, 4, 2, 4))
-    x = tl.reshape(tl.permute(x, (0, 2, 4, 1, 3)), (BLOCKS, 32))
-    tl.store(x_ptr + block.to(tl.int64) * 32 + tl.arange(0, 32), x, mask=block < blocks)
-
-
-@gluon.constexpr_function
-def codes_in_shared(rows):
-    """[rows, 32] words, in the shuffled order of memory, swizzled so that neither copies nor reads collide."""
-    return gl.SharedLinearLayout([[0, 1], [0, 2], *doublings(1, 16, 0, 2), [2, 4], [4, 8], [0, 16], *doublings(16, rows, 0, 2)])
+    for turn in range((SHARE + STRIDE - 1) // STRIDE):
+        k = begin + turn * STRIDE
+        tokens = quantize_pairs(a).reshape(WARPS * TOKENS, 4, 32).permute(0, 2, 1).reshape(WARPS * TOKENS, 128)
+        factor = factors(scales, row, (k // 128 + line // ROWS) % 2)
+        for each in gl.static_range(4):
+            left = decode(quarters(b)[each], factor).reshape(WARPS, ROWS, 32)
+            right = quarters(tokens)[each].reshape(WARPS, TOKENS, 32).permute(0, 2, 1)
+            left = gl.convert_layout(left, gl.DotOperandLayout(0, MMA, 2), assert_trivial=True)
+            right = gl.convert_layout(right, gl.DotOperandLayout(1, MMA, 2), assert_trivial=True)
+            total = ampere.mma_v2(left, right, total)
+        if SHARE > STRIDE:
+            a, b, scales = load_step(sources, k + STRIDE, end)
+    BY_ROW: gl.constexpr = gl.SwizzledSharedLayout(8, 2, min(4, ROWS // 8), [1, 2, 0])
+    by_warp = gl.allocate_shared_memory(gl.float32, [WARPS, ROWS, TOKENS], BY_ROW, total)
+    store_tile(gl.sum(by_warp.load(parts_layout(ROWS, TOKENS, WARPS)), 0), out_ptr, parts_ptr, m, N, SPLITS)
 
 
 @gluon.jit
-def copy_b(b, step, end, K: gl.constexpr):
-    codes, codes_ptr, word, scales, scales_ptr = b
-    stage = step % codes.shape[0]
-    inside = (step < end) & ((K % 256 == 0) | (step * 256 + word // 4 * 32 < K))
-    async_copy.async_copy_global_to_shared(codes.index(stage), codes_ptr + step * 512, inside, cache_modifier=".cg")
-    async_copy.async_copy_global_to_shared(scales.index(stage), scales_ptr + step * 64, step < end, cache_modifier=".cg")
+def quantize_once(a_ptr, x_ptr, m, K: gl.constexpr):
+    """Write A's MXFP4 values as bf16, padded to whole lines of 128 columns. Each warp takes eight lines."""
+    gdc_launch_dependents()
+    WARPS: gl.constexpr = gl.num_warps()
+    LINES: gl.constexpr = (K + 127) // 128
+    line, pair = indices(blocks_by_thread(8, 16, WARPS), 8 * WARPS, 64)
+    line += gl.program_id(0) * 8 * WARPS
+    column = line % LINES * 64 + pair
+    pairs = gl.load(a_ptr + line // LINES * (K // 2) + column, mask=(line < m * LINES) & (column < K // 2), other=0)
+    LAYOUT: gl.constexpr = gl.BlockedLayout([1, 8], [2, 16], [WARPS, 1], [1, 0])
+    line, column = indices(LAYOUT, 8 * WARPS, 128)
+    line += gl.program_id(0) * 8 * WARPS
+    values = gl.convert_layout(quantize_pairs(pairs), LAYOUT)
+    gl.store(x_ptr + line.to(gl.int64) * 128 + column, values, mask=line < m * LINES)
+
+
+@gluon.constexpr_function
+def codes_in_shared(words):
+    """[64, words], in the shuffled order of memory, swizzled so that neither copies nor reads collide."""
+    bases = [[0, 1], [0, 2], *doublings(1, 16, 0), [2, 4], [4, 8], *doublings(16, words, 1), *doublings(16, 64, 0)]
+    return gl.SharedLinearLayout(bases)
+
+
+@gluon.jit
+def copy_b(b, step, end, K: gl.constexpr, STEP: gl.constexpr):
+    codes, codes_ptr, column, scales, scales_ptr = b
+    stage, inside = step % codes.shape[0], (step < end) & ((K % STEP == 0) | (step * STEP + column < K))
+    async_copy.async_copy_global_to_shared(codes.index(stage), codes_ptr + step * STEP * 2, inside, ".cg")
+    async_copy.async_copy_global_to_shared(scales.index(stage), scales_ptr + step * STEP // 256 * 64, step < end, ".cg")
     async_copy.commit_group()
 
 
 @gluon.jit
 def copy_x(x, tokens, full, first_token, step, stage, wanted):
-    mbarrier.expect(full.index(stage), 512 * tokens.shape[1], wanted)
-    tma.async_copy_global_to_shared(x, [first_token, step * 256], full.index(stage), tokens.index(stage), wanted)
+    mbarrier.expect(full.index(stage), 2 * tokens.shape[1] * tokens.shape[2], wanted)
+    corner = [first_token, step * tokens.shape[2]]
+    tma.async_copy_global_to_shared(x, corner, full.index(stage), tokens.index(stage), wanted)
 
 
 @gluon.jit
-def staged_sum(
-    x, b_ptr, b_scales_ptr, first_token, first_row, begin, end,
-    N: gl.constexpr, K: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
-):  # fmt: skip
-    """Steps `begin` to `end`, of 256 columns each. AHEAD steps of B are on their way before A has been quantized."""
-    WARPS: gl.constexpr = gl.num_warps()
+def team_sum(x, b_ptr, b_scales_ptr, sums, begin, end, N: gl.constexpr, K: gl.constexpr):
+    """Steps `begin` to `end` of k, returned or else stored in `sums`. B sets out before A has been quantized."""
     TOKENS: gl.constexpr = x.block_shape[0]
-    MMA: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [WARPS, 1], [16, TOKENS, 16])
-    row, word = indices(gl.BlockedLayout([1, 4], [16, 2], [WARPS, 1], [0, 1]), ROWS, 32)
+    STEP: gl.constexpr = x.block_shape[1]
+    DEPTH: gl.constexpr = 2
+    AHEAD: gl.constexpr = 256 // STEP  # more of B in flight only holds up A
+    MMA: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, TOKENS, 16])
+    first_token, first_row = corner(N, TOKENS, 64)
+    row, word = indices(gl.BlockedLayout([1, 4], [16, 2], [4, 1], [0, 1]), 64, STEP // 8)
     b_ptr += code_offsets(first_row + row, word, N, K)
-    row, block = indices(gl.BlockedLayout([4, 1], [8, 4], [WARPS, 1], [0, 1]), ROWS, 4)
+    row, block = indices(gl.BlockedLayout([4, 1], [8, 4], [4, 1], [0, 1]), 64, 4)
     b_scales_ptr += scale_offsets(first_row + row, block, N, K)
-    codes = gl.allocate_shared_memory(gl.int32, [AHEAD, ROWS, 32], codes_in_shared(ROWS))
-    scales = gl.allocate_shared_memory(gl.int32, [AHEAD, ROWS, 4], gl.SwizzledSharedLayout(8, 1, 4, [0, 1]))
-    tokens = gl.allocate_shared_memory(gl.bfloat16, [DEPTH, TOKENS, 256], x.layout)
-    full = gl.allocate_shared_memory(gl.int64, [DEPTH + 1, 1], mbarrier.MBarrierLayout())
-    b = (codes, b_ptr, word, scales, b_scales_ptr)
-    for step in range(begin, begin + AHEAD):
-        copy_b(b, step, end, K)
-    for early in gl.static_range(DEPTH + 1):
+    codes = gl.allocate_shared_memory(gl.int32, [AHEAD, 64, STEP // 8], codes_in_shared(STEP // 8))
+    scales = gl.allocate_shared_memory(gl.int32, [AHEAD, 64, 4], gl.SwizzledSharedLayout(8, 1, 4, [0, 1]))
+    tokens = gl.allocate_shared_memory(gl.bfloat16, [DEPTH, TOKENS, STEP], x.layout)
+    full = gl.allocate_shared_memory(gl.int64, [DEPTH, 1], mbarrier.MBarrierLayout())
+    b = (codes, b_ptr, word // 4 * 32, scales, b_scales_ptr)
+    for early in gl.static_range(DEPTH):
         mbarrier.init(full.index(early), 1)
-    if WARM:
-        mbarrier.expect(full.index(DEPTH), 512 * TOKENS)
-        tma.async_copy_global_to_shared(x, [-TOKENS, 0], full.index(DEPTH), tokens.index(0))
-        mbarrier.wait(full.index(DEPTH), 0)
+    for step in range(begin, begin + AHEAD):
+        copy_b(b, step, end, K, STEP)
     gdc_wait()
     for early in gl.static_range(DEPTH):
         copy_x(x, tokens, full, first_token, begin + early, early, begin + early < end)
 
-    total = gl.zeros([ROWS, TOKENS], gl.float32, MMA)
-    row, block = indices(blocks_by_thread(ROWS // WARPS, 1, WARPS, 16), ROWS, 4)
+    total = gl.zeros([64, TOKENS], gl.float32, MMA)
+    row, block = indices(blocks_by_thread(16, 1, 4), 64, 4)
     for step in range(begin, end):
         async_copy.wait_group(AHEAD - 1)
-        scale_words, halves = scales.index(step % AHEAD).load(row.type.layout), ()
-        for half in gl.static_range(2):
-            halves += (codes.index(step % AHEAD).slice(16 * half, 16, dim=1).load(blocks_by_thread(ROWS // WARPS, 4, WARPS, 16)),)
+        scale_words, words = scales.index(step % AHEAD).load(row.type.layout), ()
+        for half in gl.static_range(STEP // 128):
+            words += quarters(codes.index(step % AHEAD).slice(16 * half, 16, dim=1).load(blocks_by_thread(16, 4, 4)))
+        copy_b(b, step + AHEAD, end, K, STEP)
         stage, running = (step - begin) % DEPTH, total
         mbarrier.wait(full.index(stage), (step - begin) // DEPTH % 2)
-        for each in gl.static_range(8):
+        for each in gl.static_range(len(words)):
             if each == 4 or each == 6:
                 hopper.warpgroup_mma_wait(2, deps=[scale_words])  # frees registers for the next two words
-            left = decode(quarters(halves[each // 4])[each % 4], factors(scale_words, row, each // 4))
+            left = decode(words[each], factors(scale_words, row, (step * (STEP // 128) + each // 4) % 2))
             left = gl.convert_layout(left, gl.DotOperandLayout(0, MMA, 2), assert_trivial=True)
             right = tokens.index(stage).slice(32 * each, 32, dim=1).permute((1, 0))
             running = hopper.warpgroup_mma(left, right, running, is_async=True)
-        if step + AHEAD < end:
-            copy_b(b, step + AHEAD, end, K)
-        else:
-            async_copy.commit_group()
         total = hopper.warpgroup_mma_wait(0, deps=[running])
         gl.thread_barrier()
         copy_x(x, tokens, full, first_token, step + DEPTH, stage, step + DEPTH < end)
     async_copy.wait_group(0)  # the buffers are about to be reused
-    for early in gl.static_range(DEPTH + 1):
+    for early in gl.static_range(DEPTH):
         mbarrier.invalidate(full.index(early))
-    return total
+    if sums is not None:
+        sums.store(total)
+    return (total,)
 
 
 @gluon.jit
-def second_team(
-    parts, x, b_ptr, b_scales_ptr, first_token, first_row, begin, end,
-    N: gl.constexpr, K: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
-):  # fmt: skip
-    parts.store(staged_sum(x, b_ptr, b_scales_ptr, first_token, first_row, begin, end, N, K, ROWS, DEPTH, AHEAD, WARM))
-
-
-@gluon.jit
-def first_team(
-    x, b_ptr, b_scales_ptr, first_token, first_row, begin, end,
-    N: gl.constexpr, K: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
-):  # fmt: skip
-    return (staged_sum(x, b_ptr, b_scales_ptr, first_token, first_row, begin, end, N, K, ROWS, DEPTH, AHEAD, WARM),)
-
-
-@gluon.jit
-def staged_product(
-    x, b_ptr, b_scales_ptr, out_ptr, partials_ptr, arrivals_ptr, m,
-    N: gl.constexpr, K: gl.constexpr, TOKENS: gl.constexpr, ROWS: gl.constexpr, DEPTH: gl.constexpr, SPLITS: gl.constexpr,
-    TEAMS: gl.constexpr, AHEAD: gl.constexpr, WARM: gl.constexpr,
-):  # fmt: skip
-    """Each team of warps sums its own part of k, so that one decodes while the other multiplies."""
-    STEPS: gl.constexpr = (K + 255) // 256
-    SHARE: gl.constexpr = (STEPS + SPLITS - 1) // SPLITS
-    first_token, first_row = corner(N, TOKENS, ROWS)
-    begin = gl.program_id(1) * SHARE
-    end = gl.minimum(begin + SHARE, STEPS)
-    if TEAMS == 1:
-        total = staged_sum(x, b_ptr, b_scales_ptr, first_token, first_row, begin, end, N, K, ROWS, DEPTH, AHEAD, WARM)
-    else:
-        middle = (begin + end + 1) // 2
-        parts = gl.allocate_shared_memory(gl.float32, [ROWS, TOKENS], gl.SwizzledSharedLayout(8, 1, min(4, TOKENS // 8), [1, 0]))
-        (total,) = gl.warp_specialize(
-            [
-                (first_team, (x, b_ptr, b_scales_ptr, first_token, first_row, begin, middle, N, K, ROWS, DEPTH, AHEAD, WARM)),
-                (second_team, (parts, x, b_ptr, b_scales_ptr, first_token, first_row, middle, end, N, K, ROWS, DEPTH, AHEAD, WARM)),
-            ],
-            [gl.num_warps()], [128],
-        )  # fmt: skip
-        total += parts.load(total.type.layout)
-    store_tile(total, out_ptr, partials_ptr, arrivals_ptr, first_token, first_row, m, N, SPLITS)
+def staged_product(x, b_ptr, b_scales_ptr, out_ptr, m, N: gl.constexpr, K: gl.constexpr):
+    """64 rows of B. Two teams of four warps sum half of k each, so that one decodes while the other multiplies."""
+    TOKENS: gl.constexpr = x.block_shape[0]
+    steps = gl.to_tensor((K + x.block_shape[1] - 1) // x.block_shape[1])
+    sums = gl.allocate_shared_memory(gl.float32, [64, TOKENS], gl.SwizzledSharedLayout(8, 1, 4, [1, 0]))
+    (total,) = gl.warp_specialize(
+        [
+            (team_sum, (x, b_ptr, b_scales_ptr, None, steps // 2, steps, N, K)),
+            (team_sum, (x, b_ptr, b_scales_ptr, sums, 0 * steps, steps // 2, N, K)),
+        ],
+        [4],
+        [168],
+    )
+    store_tile(total + sums.load(total.type.layout), out_ptr, None, m, N, 1)
 
 
 class Plan(NamedTuple):
-    staged: bool
+    """A tile of `tokens` rows of A and `rows` of B for each program, over one of `splits` parts of k."""
+
     tokens: int
-    rows: int
-    warps: int
-    depth: int
+    rows: int = 64
     splits: int = 1
-    teams: int = 1
-    ahead: int = 4
-    warm: int = 0
+    staged: bool = False
 
+    def tiles(self, m: int, n: int) -> int:
+        return triton.cdiv(m, self.tokens) * triton.cdiv(n, self.rows)
 
-def plan_for(m: int, n: int, k: int) -> Plan:
-    return Plan(False, 16, 32, 4, 1) if m <= 32 else Plan(True, 64, 64, 4, 4)
+    def cost(self, m: int, n: int, k: int) -> float:
+        """Microseconds beyond what every plan takes, fitted on an H200."""
+        waves = self.tiles(m, n) * self.splits / MULTIPROCESSORS
+        if self.staged:
+            return 2 + math.ceil(waves) * k / 256 * (0.33 + self.tokens / 256)
+        instructions = triton.cdiv(k, 512 * self.splits) * (14 * self.tokens + 8.5 * self.rows + 100)
+        return max(1, waves) * instructions / 1200 + 1.4 * (self.splits > 1)
 
 
 @functools.cache
-def arrivals_on(device: torch.device) -> torch.Tensor:
-    """A counter for each tile of a split product. Every launch leaves them at zero."""
-    return torch.zeros(1024, dtype=torch.int32, device=device)
+def plan_for(m: int, n: int, k: int) -> Plan:
+    plans = [Plan(tokens, staged=True) for tokens in (32, 64, 128)]
+    plans += [Plan(*sizes) for sizes in itertools.product((8, 16), (16, 32, 64), (1, 2, 3, 4))]
+    # Programs that wait for parts must leave room for those that make them.
+    plans = [plan for plan in plans if plan.splits == 1 or plan.tiles(m, n) * plan.splits <= MULTIPROCESSORS]
+    return min(plans, key=lambda plan: plan.cost(m, n, k))
+
+
+@functools.cache
+def parts_on(device: torch.device) -> torch.Tensor:
+    """Where split products leave their parts. Every launch finds it all ABSENT, and leaves it so."""
+    return torch.full((MULTIPROCESSORS * 1024,), ABSENT.value, dtype=torch.int32, device=device)
 
 
 def on_hopper() -> bool:
@@ -432,28 +464,26 @@ def custom_kernel(data: input_t) -> output_t:
     (m, k), n = a.shape, len(b_q)
     out = torch.empty(m, n, dtype=torch.bfloat16, device=a.device)
     if not on_hopper():
-        tokens, rows = (32, 32) if m <= 32 else (32, 128)
-        scaled_product[(triton.cdiv(m, tokens) * triton.cdiv(n, rows),)](
+        plan = Plan(32, 32 if m <= 32 else 128)
+        scaled_product[(plan.tiles(m, n),)](
             a, b_q.view(torch.uint8), b_scale_sh.view(torch.uint8), out, m, n,
-            K=k, TOKENS=tokens, ROWS=rows, STEP=min(k & -k, 256),
+            K=k, TOKENS=plan.tokens, ROWS=plan.rows, STEP=min(k & -k, 256),
         )  # fmt: skip
         return out
 
     plan = plan_for(m, n, k)
-    tiles = triton.cdiv(m, plan.tokens) * triton.cdiv(n, plan.rows)
-    partials = arrivals = None
-    if plan.splits > 1:
-        partials = torch.empty(tiles, plan.splits, plan.tokens, plan.rows, dtype=torch.float32, device=a.device)
-        arrivals = arrivals_on(a.device)
+    pairs, b, b_scales = (tensor.view(torch.uint8).view(torch.int32) for tensor in (a, b_shuffle, b_scale_sh))
     if plan.staged:
-        x = torch.empty(m, triton.cdiv(k, 256) * 256, dtype=torch.bfloat16, device=a.device)
-        quantize_once[(triton.cdiv(x.numel(), 1024),)](a, x, x.numel() // 32, K=k, BLOCKS=32)
-        x = TensorDescriptor.from_tensor(x, [plan.tokens, 256], gl.NVMMASharedLayout(128, 16))
+        x = torch.empty(m, triton.cdiv(k, 128) * 128, dtype=torch.bfloat16, device=a.device)
+        warps = plan.tokens // 32
+        quantize_once[(triton.cdiv(x.numel(), 1024 * warps),)](pairs, x, m, K=k, num_warps=warps)
+        step = 256 if plan.tokens < 128 else 128
+        tiles = TensorDescriptor.from_tensor(x, [plan.tokens, step], gl.NVMMASharedLayout(128, 16))
+        staged_product[(plan.tiles(m, n),)](tiles, b, b_scales, out, m, N=n, K=k, maxnreg=168, launch_pdl=True)
     else:
-        x = a.view(torch.int32)
-    (staged_product if plan.staged else direct_product)[(tiles, plan.splits)](
-        x, *(tensor.view(torch.uint8).view(torch.int32) for tensor in (b_shuffle, b_scale_sh)), out, partials, arrivals, m, n,
-        K=k, TOKENS=plan.tokens, ROWS=plan.rows, DEPTH=plan.depth, SPLITS=plan.splits, TEAMS=plan.teams, AHEAD=plan.ahead, WARM=plan.warm,
-        num_warps=plan.warps, launch_pdl=plan.staged, maxnreg=128 if plan.staged and plan.teams > 1 else min(255, 2048 // plan.warps),
-    )  # fmt: skip
+        # Without a stated limit, ptxas saves registers by delaying some loads until others have arrived.
+        direct_product[(plan.tiles(m, n), plan.splits)](
+            pairs, b, b_scales, out, parts_on(a.device), m, N=n, K=k, TOKENS=plan.tokens, ROWS=plan.rows,
+            SPLITS=plan.splits, num_warps=4 if k <= 512 * plan.splits else 8, maxnreg=255,
+        )  # fmt: skip
     return out

@@ -1,9 +1,10 @@
 #!POPCORN leaderboard amd-moe-mxfp4
 #!POPCORN gpu MI355X
-"""The fast MoE: three overlapping launches, with the weights decoded in registers on Hopper.
+"""The fast MoE. `prepare` routes and quantizes, a gated product writes the quantized intermediate, and a second
+product adds each expert's part to the output.
 
-`prepare` routes and quantizes, a gated product writes the quantized intermediate, and a second product adds each
-expert's part to the output. On Hopper the products are Gluon kernels. Elsewhere they hand codes and scales to
+On Hopper one resident Gluon grid does both products. It decodes the weights in registers and puts them on the wide
+side of the matrix instruction, so an expert with few tokens wastes little. Elsewhere codes and scales go to
 `tl.dot_scaled`, which on the MI355X is the FP4 matrix unit.
 """
 
@@ -56,31 +57,37 @@ def store_packed(codes_ptr, scales_ptr, block, x, mask):
 
 
 @triton.jit
-def route(ids_ptr, starts_ptr, order_ptr, pairs, expert, CHUNK: tl.constexpr):
-    """List one expert's (token, slot) pairs after those of all lower experts."""
-    place = 0
-    for first in range(0, pairs, CHUNK):
-        pair = first + tl.arange(0, CHUNK)
-        place += tl.sum((tl.load(ids_ptr + pair, mask=pair < pairs, other=expert) < expert).to(tl.int32))
-    tl.store(starts_ptr + expert, place)
-    for first in range(0, pairs, CHUNK):
-        pair = first + tl.arange(0, CHUNK)
-        mine = (tl.load(ids_ptr + pair, mask=pair < pairs, other=-1) == expert).to(tl.int32)
-        tl.store(order_ptr + place + tl.cumsum(mine, 0) - 1, pair, mask=mine != 0)
-        place += tl.sum(mine)
+def route(ids_ptr, starts_ptr, order_ptr, pairs, expert, BATCH: tl.constexpr):
+    """List one expert's (token, slot) pairs after those of all lower experts, with BATCH loads in flight."""
+    thread = tl.arange(0, 256)
+    lower, mine = tl.zeros_like(thread), tl.zeros_like(thread)
+    for first in range(0, pairs, 256 * BATCH):
+        for each in tl.static_range(BATCH):
+            pair = first + 256 * each + thread
+            ids = tl.load(ids_ptr + pair, mask=pair < pairs, other=expert + 1)
+            lower, mine = lower + (ids < expert), mine + (ids == expert)
+    start = tl.sum(lower)
+    tl.store(starts_ptr + expert, start)
+    place = start + tl.cumsum(mine, 0) - mine
+    for first in range(0, pairs, 256 * BATCH):
+        for each in tl.static_range(BATCH):
+            pair = first + 256 * each + thread
+            found = tl.load(ids_ptr + pair, mask=pair < pairs, other=-1) == expert
+            tl.store(order_ptr + place, pair, mask=found)
+            place += found
 
 
 @triton.jit
 def prepare(
     hidden_ptr, ids_ptr, x_ptr, x_scales_ptr, out_ptr, starts_ptr, order_ptr, done_ptr, pairs, blocks, tiles,
-    EXPERTS: tl.constexpr, CHUNK: tl.constexpr, BLOCKS: tl.constexpr, HOPPER: tl.constexpr,
+    EXPERTS: tl.constexpr, BATCH: tl.constexpr, BLOCKS: tl.constexpr, HOPPER: tl.constexpr,
 ):  # fmt: skip
     """The first programs route, one for each expert and one for the end. The rest quantize, and clear the output."""
     if HOPPER:
         gdc_launch_dependents()
     program = tl.program_id(0)
     if program <= EXPERTS:
-        route(ids_ptr, starts_ptr, order_ptr, pairs, program, CHUNK)
+        route(ids_ptr, starts_ptr, order_ptr, pairs, program, BATCH)
         for tile in range(program, tiles + 1, EXPERTS + 1):
             tl.store(done_ptr + tile, 0)
     else:
@@ -97,7 +104,7 @@ def prepare(
 
 @triton.jit
 def find_tile(starts_ptr, tile, lanes, EXPERTS: tl.constexpr, ROUTED: tl.constexpr, CAPS: tl.constexpr):
-    """A tile's expert, first place in the order, and count of pairs, which is 0 for a spare tile.
+    """A tile's expert, first place in the order, count of pairs (none for a spare tile), and the count of tiles.
 
     Each expert's pairs are cut into tiles of at most CAPS[0], or CAPS[1] for a shared expert.
     """
@@ -145,7 +152,13 @@ def scaled_product(
         gate, up = tl.split(tl.reshape(total, (TOKENS * BLOCKS, 32, 2)))
         each = tl.arange(0, TOKENS * BLOCKS)[:, None]
         target = (first + each // BLOCKS) * (N // 64) + block * BLOCKS + each % BLOCKS
-        store_packed(out_ptr, out_scales_ptr, target, (gate * tl.sigmoid(gate) * up).to(tl.bfloat16).to(tl.float32), each // BLOCKS < count)
+        store_packed(
+            out_ptr,
+            out_scales_ptr,
+            target,
+            (gate * tl.sigmoid(gate) * up).to(tl.bfloat16).to(tl.float32),
+            each // BLOCKS < count,
+        )
     else:
         total *= tl.load(routing_ptr + pair)
         tl.atomic_add(out_ptr + pair // TOP_K * N + row, total.to(tl.bfloat16), mask=inside, sem="relaxed")
@@ -155,6 +168,7 @@ def scaled_product(
 CODES = gl.constexpr(
     gl.SharedLinearLayout([[0, 1], [0, 2], [1, 0], [2, 0], [4, 0], [8, 0], [1, 4], [2, 8], [16, 0], [32, 0], [64, 0]])
 )
+OPERAND = gl.constexpr(gl.NVMMASharedLayout(128, 16))
 FLAT = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 ONE_EACH = gl.constexpr(gl.BlockedLayout([1], [32], [4], [0]))
 
@@ -302,14 +316,16 @@ def copy_item(
 
 @gluon.jit
 def copy_items(
-    ring, x_ptr, middle_ptr, weights, starts_ptr, order_ptr, done_ptr,
+    ring, sources,
     HIDDEN: gl.constexpr, WIDTH: gl.constexpr, EXPERTS: gl.constexpr, ROUTED: gl.constexpr, TOP_K: gl.constexpr,
     CAP: gl.constexpr, SHARED_CAP: gl.constexpr, TURNS: gl.constexpr,
 ):  # fmt: skip
     """Claim items until none is left: first every gated one, then the down projections in the same order of tiles.
 
     An item waits only for items claimed before it, which are running, so the programs cannot block each other.
+    `done_ptr` counts the items claimed, and after that each tile's finished gated blocks.
     """
+    x_ptr, middle_ptr, weights, starts_ptr, order_ptr, done_ptr = sources
     TEAMS: gl.constexpr = len(ring.codes)
     GATED_ITEMS: gl.constexpr = 2 * WIDTH // (TEAMS * ROWS)
     DOWN_ITEMS: gl.constexpr = HIDDEN // (TURNS * TEAMS * ROWS)
@@ -327,12 +343,14 @@ def copy_items(
         if down < 0:
             stage, phase = copy_item(
                 ring, stage, phase, x_ptr, weights[0], weights[2], order_ptr, done_ptr,
-                expert.to(gl.int64) * (2 * WIDTH) + block * (ROWS // 2), first, count, HIDDEN, WIDTH, TOP_K, CAP, 1, True,
+                expert.to(gl.int64) * (2 * WIDTH) + block * (ROWS // 2), first, count,
+                HIDDEN, WIDTH, TOP_K, CAP, 1, True,
             )  # fmt: skip
         else:
             stage, phase = copy_item(
                 ring, stage, phase, middle_ptr, weights[1], weights[3], order_ptr, done_ptr + 1 + tile,
-                expert.to(gl.int64) * HIDDEN + block * ROWS, first, count, WIDTH, WIDTH, TOP_K, CAP, TURNS, False,
+                expert.to(gl.int64) * HIDDEN + block * ROWS, first, count,
+                WIDTH, WIDTH, TOP_K, CAP, TURNS, False,
             )  # fmt: skip
         item = gl.atomic_add(done_ptr, 1, sem="relaxed")
     post(ring, stage, phase, (0,))
@@ -448,7 +466,7 @@ def add_to_output(total, out_ptr, offsets):
 
 @gluon.jit
 def multiply_items(
-    ring, notes, middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr,
+    ring, notes, work,
     HIDDEN: gl.constexpr, WIDTH: gl.constexpr, TOP_K: gl.constexpr, SIZES: gl.constexpr, TURNS: gl.constexpr,
     TEAM: gl.constexpr,
 ):  # fmt: skip
@@ -456,6 +474,7 @@ def multiply_items(
 
     `notes` holds each pair's routing weight, or its offset in the output, for which registers are too scarce.
     """
+    middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr = work
     token = gl.arange(0, notes.shape[0], ONE_EACH)
     stage, phase = 0, 0
     mbarrier.wait(ring.full.index(stage), phase)
@@ -501,38 +520,53 @@ def hopper_experts(
         scales += (gl.allocate_shared_memory(gl.int32, [STAGES, ROWS, 4], gl.SwizzledSharedLayout(8, 1, 4, [0, 1])),)
         notes += (gl.allocate_shared_memory(gl.int32, [spans(CAP) * span_width(CAP, 0)], FLAT),)
     for span in gl.static_range(spans(CAP)):
-        tokens += (gl.allocate_shared_memory(gl.bfloat16, [STAGES, span_width(CAP, span), STEP], gl.NVMMASharedLayout(128, 16)),)
+        tokens += (gl.allocate_shared_memory(gl.bfloat16, [STAGES, span_width(CAP, span), STEP], OPERAND),)
     full = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
     free = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
     for stage in gl.static_range(STAGES):
         mbarrier.init(full.index(stage), 128)
         mbarrier.init(free.index(stage), TEAMS)
     ring = Ring(codes, scales, tokens, gl.allocate_shared_memory(gl.int32, [4 * STAGES, 1], FLAT), full, free)
+    work = (middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr)
+    sources = (x_ptr, middle_ptr, weights, starts_ptr, order_ptr, done_ptr)
     if TEAMS == 1:
         gl.warp_specialize([
-            (multiply_items, (ring, notes[0], middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr, HIDDEN, WIDTH, TOP_K, SIZES, TURNS, 0)),
-            (copy_items, (ring, x_ptr, middle_ptr, weights, starts_ptr, order_ptr, done_ptr, HIDDEN, WIDTH, EXPERTS, ROUTED, TOP_K, CAP, SHARED_CAP, TURNS)),
-        ], [4], [COPY_REGISTERS])
+            (multiply_items, (ring, notes[0], work, HIDDEN, WIDTH, TOP_K, SIZES, TURNS, 0)),
+            (copy_items, (ring, sources, HIDDEN, WIDTH, EXPERTS, ROUTED, TOP_K, CAP, SHARED_CAP, TURNS)),
+        ], [4], [COPY_REGISTERS])  # fmt: skip
     else:
         gl.warp_specialize([
-            (multiply_items, (ring, notes[0], middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr, HIDDEN, WIDTH, TOP_K, SIZES, TURNS, 0)),
-            (multiply_items, (ring, notes[1], middle_ptr, out_ptr, order_ptr, routing_ptr, done_ptr, HIDDEN, WIDTH, TOP_K, SIZES, TURNS, gl.constexpr(1))),
-            (copy_items, (ring, x_ptr, middle_ptr, weights, starts_ptr, order_ptr, done_ptr, HIDDEN, WIDTH, EXPERTS, ROUTED, TOP_K, CAP, SHARED_CAP, TURNS)),
-        ], [4, 4], [TEAM_REGISTERS, COPY_REGISTERS])
+            (multiply_items, (ring, notes[0], work, HIDDEN, WIDTH, TOP_K, SIZES, TURNS, 0)),
+            (multiply_items, (ring, notes[1], work, HIDDEN, WIDTH, TOP_K, SIZES, TURNS, gl.constexpr(1))),
+            (copy_items, (ring, sources, HIDDEN, WIDTH, EXPERTS, ROUTED, TOP_K, CAP, SHARED_CAP, TURNS)),
+        ], [4, 4], [TEAM_REGISTERS, COPY_REGISTERS])  # fmt: skip
 
 
 class Plan(NamedTuple):
     sizes: tuple[int, ...]  # of tiles, rising
-    shared_cap: int
+    shared_cap: int  # the largest tile of a shared expert
     teams: int
     residents: int  # programs on each multiprocessor
     stages: int
-    turns: int
-    registers: int = 56
+    turns: int  # the most blocks of rows in one item of the down projection
+    copy_registers: int
 
 
-def plan_for(tokens: int, routed: int, per_token: int) -> Plan:
-    return Plan((16, 32), 32, 2, 1, 5, 4)
+def plan_for(tokens: int, routed: int, per_token: int, width: int) -> Plan:
+    """Tile sizes follow the tokens that an expert can expect. Any plan is right for any routing."""
+    load, used = tokens * per_token / routed, min(routed, tokens * per_token)
+    turns = max(1, min(7, used // 32))
+    if load <= 8 and (used + triton.cdiv(tokens, 16)) * width <= 33 * 512:  # the gated items fit on the card at once
+        return Plan((8, 16), 16, teams=1, residents=2, stages=7, turns=7, copy_registers=56)
+    if load <= 8:
+        return Plan((8, 16), 16, teams=1, residents=3, stages=4, turns=turns, copy_registers=40)
+    if load <= 22:
+        return Plan((16, 32), 32, teams=1, residents=3, stages=3, turns=turns, copy_registers=40)
+    if load <= 48:
+        return Plan((32, 48, 64), 64, teams=1, residents=2, stages=4, turns=1, copy_registers=56)
+    if load <= 72:
+        return Plan((64, 80), 64, teams=1, residents=2, stages=3, turns=2, copy_registers=56)
+    return Plan((128, 160), 128, teams=2, residents=1, stages=3, turns=1, copy_registers=40)
 
 
 @functools.cache
@@ -548,8 +582,8 @@ def on_hopper() -> bool:
 def custom_kernel(data: input_t) -> output_t:
     hidden_states, gate_up, down, gate_up_scales, down_scales, *shuffled, routing, ids, config = data
     (tokens, hidden), width = hidden_states.shape, config["d_expert_pad"]
-    experts, routed, top_k, pairs = len(down), config["n_routed_experts"], ids.shape[1], ids.numel()
-    gluon_path = on_hopper()
+    experts, routed, per_token = len(down), config["n_routed_experts"], config["n_experts_per_token"]
+    top_k, pairs, gluon_path = ids.shape[1], ids.numel(), on_hopper()
 
     def empty(*size: int, dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(size, dtype=dtype, device=ids.device)
@@ -559,39 +593,36 @@ def custom_kernel(data: input_t) -> output_t:
             return empty(rows, columns, dtype=torch.bfloat16), None
         return empty(rows, columns // 2, dtype=torch.uint8), empty(rows, columns // 32, dtype=torch.uint8)
 
-    plan = plan_for(tokens, routed, config["n_experts_per_token"])
-    caps = (plan.sizes[-1], plan.shared_cap) if gluon_path else (32 if pairs <= 32 * experts else 64,) * 2
-    routed_pairs = tokens * config["n_experts_per_token"]
-    used = min(routed, routed_pairs)
-    tiles = used + (routed_pairs - used) // caps[0] + (experts - routed) * triton.cdiv(tokens, caps[1])  # at most
+    plan = plan_for(tokens, routed, per_token, width)
+    cap = plan.shared_cap if gluon_path else 32 if pairs <= 32 * experts else 64
+    tiles = min(experts, pairs) + pairs // cap  # enough for any routing
     starts, order, done = (empty(size, dtype=torch.int32) for size in (experts + 1, pairs, tiles + 1))
-    x, intermediate, out = activations(tokens, hidden), activations(pairs, width), torch.empty_like(hidden_states)
+    x, middle, out = activations(tokens, hidden), activations(pairs, width), torch.empty_like(hidden_states)
 
-    blocks = tokens * hidden // 32
-    prepare[(experts + 1 + triton.cdiv(blocks, 128),)](
+    blocks, each = tokens * hidden // 32, 128 if tokens <= 256 else 256
+    prepare[(experts + 1 + triton.cdiv(blocks, each),)](
         hidden_states, ids, *x, out, starts, order, done, pairs, blocks, tiles,
-        EXPERTS=experts, CHUNK=256 if pairs <= 256 else 2048, BLOCKS=128, HOPPER=gluon_path, num_warps=8,
+        EXPERTS=experts, BATCH=min(triton.cdiv(pairs, 256), 18), BLOCKS=each, HOPPER=gluon_path, num_warps=8,
     )  # fmt: skip
     if not gluon_path:
         for source, weights, scales, target, n, k, gated in (
-            (x, gate_up, gate_up_scales, intermediate, 2 * width, hidden, True),
-            (intermediate, down, down_scales, (out, None), hidden, width, False),
+            (x, gate_up, gate_up_scales, middle, 2 * width, hidden, True),
+            (middle, down, down_scales, (out, None), hidden, width, False),
         ):
             scaled_product[(tiles * (n // ROWS.value),)](
                 *source, weights.view(torch.uint8), scales.view(torch.uint8), *target, starts, order, routing,
-                N=n, K=k, EXPERTS=experts, TOP_K=top_k, GATED=gated, TOKENS=caps[0],
+                N=n, K=k, EXPERTS=experts, TOP_K=top_k, GATED=gated, TOKENS=cap,
             )  # fmt: skip
         return out
 
-    multiprocessors = multiprocessors_of(ids.device.index)
+    words = tuple(tensor.view(torch.uint8).view(torch.int32) for tensor in shuffled)
     turns = max(count for count in range(1, plan.turns + 1) if hidden // (plan.teams * ROWS.value) % count == 0)
-    registers = 64 // ((plan.teams + 1) * plan.residents) * 8
-    hopper_experts[(multiprocessors * plan.residents,)](
-        x[0], intermediate[0], out, tuple(tensor.view(torch.uint8).view(torch.int32) for tensor in shuffled),
-        starts, order, routing, done,
+    registers = 64 // ((plan.teams + 1) * plan.residents) * 8  # a thread's equal share, which the warps then trade
+    team_registers = (registers * (plan.teams + 1) - plan.copy_registers) // plan.teams // 8 * 8
+    hopper_experts[(multiprocessors_of(ids.device.index) * plan.residents,)](
+        x[0], middle[0], out, words, starts, order, routing, done,
         HIDDEN=hidden, WIDTH=width, EXPERTS=experts, ROUTED=routed, TOP_K=top_k, SIZES=plan.sizes,
-        SHARED_CAP=plan.shared_cap, TEAMS=plan.teams, STAGES=plan.stages, TURNS=turns, COPY_REGISTERS=plan.registers,
-        TEAM_REGISTERS=(registers * (plan.teams + 1) - plan.registers) // plan.teams // 8 * 8, maxnreg=registers,
-        launch_pdl=True,
+        SHARED_CAP=plan.shared_cap, TEAMS=plan.teams, STAGES=plan.stages, TURNS=turns,
+        COPY_REGISTERS=plan.copy_registers, TEAM_REGISTERS=team_registers, maxnreg=registers, launch_pdl=True,
     )  # fmt: skip
     return out

@@ -1,7 +1,8 @@
 """Runs the Hopper kernels on a CPU, by teaching the harness's interpreter their shared memory and their PTX.
 
 A copy arrives only when it is waited for and spoils its buffer until then, and a matrix product reads its buffer again
-when it is waited for, so a pipeline that is one stage off fails. Threads, and so races between them, are not modelled.
+when it is waited for, so a pipeline that is one stage off fails. Partitions of warps take turns;
+the threads within one, and so races between them, are not modelled.
 """
 
 import re
@@ -29,7 +30,7 @@ SPOILED = -1  # NaN as bf16, and as a scale
 
 
 def floats(words):
-    return BF16.number(np.ascontiguousarray(words, np.int32)[..., None].view(np.int16)).astype(np.float64)
+    return BF16.number(np.array(words, np.int32, ndmin=1)[..., None].view(np.int16)).astype(np.float64)
 
 
 def words(pairs):
@@ -46,7 +47,9 @@ def by_size(choose):
 
 PTX = {
     "mul.lo.u32": np.multiply,
+    "mov.b32": lambda x: x,
     "and.b32": np.bitwise_and,
+    "setp.ne.s32": np.not_equal,
     "setp.ge.s32": np.greater_equal,
     "mad.wide.u32": lambda x, y, z: x.astype(np.int64) * y + z,
     "mul.f32": np.multiply,
@@ -71,10 +74,13 @@ def assembly(self, batch, op, *operands):
     named = {f"${len(outputs) + index}": value for index, value in enumerate(np.broadcast_arrays(*operands))}
     for statement in op.attributes["asm_string"].replace("\\0A", " ").split(";"):
         name, *names = re.findall(r"[@$.\w:]+", statement) or [".reg"]
-        if name.startswith((".reg", "griddepcontrol", "prefetch", "//")) or name == "dummy":
+        if name.startswith((".reg", "griddepcontrol", "fence", "dummy")) or "prefetch" in statement:
             continue
-        if name == "mov.b32":
-            named[names[0]], named[names[1]] = named[names[2]].astype(np.int16), (named[names[2]] >> 16).astype(np.int16)
+        if name == "mov.b32" and len(names) == 3:
+            named[names[0]], named[names[1]] = (
+                named[names[2]].astype(np.int16),
+                (named[names[2]] >> 16).astype(np.int16),
+            )
         elif name == "@p":
             assert names[0] == "red.global.add.noftz.v2.bf16x2"
             for index, part in enumerate(names[2:] if named["p"].any() else []):
@@ -162,8 +168,9 @@ class Queues:
 
     def atomic(self, runner, batch, op, *operands):
         if op.attributes["sem"] == ACQUIRE:  # a poll
-            self.turn.notify_all()
-            self.turn.wait(0.01)
+            with self.turn:
+                self.turn.notify_all()
+                self.turn.wait(0.01)
         return machine.Machine.read_modify_write(runner, batch, op, *operands)
 
     def specialize(self, runner, batch, op, *captured):
@@ -213,7 +220,9 @@ def steps(queues):
 
 
 def parse_type(text, original=ir.parse_type):
-    return original("i32" if text.startswith(("!ttg.async.token", "!tt.tensordesc")) else text.replace("!ttg.memdesc<", "tensor<"))
+    return original(
+        "i32" if text.startswith(("!ttg.async.token", "!tt.tensordesc")) else text.replace("!ttg.memdesc<", "tensor<")
+    )
 
 
 def flatten(signature, arguments):
@@ -257,11 +266,45 @@ class Kernel(cpu_triton.Kernel):
 
 
 @contextmanager
+def own_caches():
+    """Triton remembers each kernel's compiler and binaries, and emulated ones must not stand in for real ones."""
+    launched = set()
+    with patching.temporarily():
+
+        @patching.around(triton.JITFunction, "run")
+        def run(original, kernel, *arguments, **options):
+            launched.add(kernel)
+            return original(kernel, *arguments, **options)
+
+        try:
+            yield
+        finally:
+            for kernel in launched:
+                kernel.device_caches.clear()
+
+
+@contextmanager
 def emulated():
+    """Launches inside this run on the CPU, as on a card with two multiprocessors."""
     with patching.temporarily(), ExitStack() as stack:
         driver.install(H100)
         stack.enter_context(mock.patch.dict(driver.PROPERTIES, multiprocessor_count=2))
         stack.enter_context(mock.patch.object(ir, "parse_type", parse_type))
+        stack.enter_context(own_caches())
         for owner in (triton, triton.compiler):
             stack.enter_context(mock.patch.object(owner, "compile", Kernel))
         yield
+
+
+def compiled(call):
+    """The kernels that `call` launches, compiled for an H100 and not run."""
+    kernels = []
+    with patching.temporarily(), own_caches():
+        driver.install(H100)
+
+        @patching.around(triton.JITFunction, "run")
+        def run(original, *arguments, warmup, **options):
+            kernels.append(original(*arguments, warmup=True, **options))
+
+        call()
+    return kernels
