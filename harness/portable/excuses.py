@@ -30,6 +30,9 @@ def _cause(error: BaseException) -> str | None:
         return f"The submission needs {error.filename} as it is on the leaderboard's machine. {_ON_ROCM}"
     if isinstance(error, ModuleNotFoundError) and error.name in _RUNNER_PACKAGES:
         return f"The leaderboard has the package {error.name}. Install it here too."
+    frames = traceback.extract_tb(error.__traceback__)
+    if any(frame.name == "<module>" and frame.filename.endswith("/aiter/__init__.py") for frame in frames):
+        return "aiter itself cannot be imported. Give --aiter a whole checkout of f3be04a, and check any patch to it."
     if isinstance(error, ImportError) and error.name in _BOARD_MODULES:
         return f"The `{error.name}` here has only the main parts of the leaderboard's."
     if isinstance(error, AttributeError) and absent.is_builtin_function(error.obj):
