@@ -436,7 +436,8 @@ class Plan(NamedTuple):
         if self.staged:
             return 2 + math.ceil(waves) * k / 256 * (0.33 + self.tokens / 256)
         instructions = triton.cdiv(k, 512 * self.splits) * (14 * self.tokens + 8.5 * self.rows + 100)
-        return max(1, waves) * instructions / 1200 + 1.4 * (self.splits > 1)
+        least = 1.5 if k <= 512 else 1  # four warps cannot keep a multiprocessor busy
+        return max(least, waves) * instructions / 1200 + 1.4 * (self.splits > 1)
 
 
 @functools.cache
