@@ -63,10 +63,10 @@ def main(file: Path, trials: int = 20, copy_budget: float = 30, work_budget: flo
 def repeat(title: str, old: Candidate, new: Candidate, trials: int, budget: float) -> None:
     outcomes: Counter[str] = Counter()
     ratios, seconds = [], []
-    with open_campaign(Order(Settings(budget=budget), "ranked"), Progress(), None) as campaign:
+    with open_campaign(Order(Settings(budget=budget, seeds=1), "ranked"), Progress(), None) as campaign:
         for _ in range(trials):
             began = time.perf_counter()
-            before, after = campaign.duel(old, [new], [], Settings.threshold)
+            before, after = campaign.duel(old, [new], old.board.benchmarks, Settings.threshold)
             seconds.append(time.perf_counter() - began)
             found = compare_runs(before, after, Settings.threshold)
             verdicts = {"overall": found.verdict} | {after.board.label(row.shape): row.verdict for row in found.shapes}

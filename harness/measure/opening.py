@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
+from harness.errors import UsageError
 from harness.measure.progress import Progress
 from harness.measure.settings import Settings
 from harness.store.record import Mode
@@ -45,7 +46,11 @@ def open_session(order: Order, progress: Progress) -> Iterator["Session"]:
 
         device = Device(settings.device)
         with torch.cuda.device(device.torch) if device.is_gpu else nullcontext(), _true_float32():
-            yield Session(launcher, device, order, progress)
+            try:
+                yield Session(launcher, device, order, progress)
+            except torch.OutOfMemoryError as error:
+                cause = str(error).partition(". ")[0]
+                raise UsageError(f"{device.name} has too little free memory for the inputs ({cause})") from error
 
 
 @contextmanager

@@ -34,11 +34,13 @@ def copy(source, target):
 """
 _AITER = "from reference import ref_kernel as custom_kernel"
 _SIDE_STREAM = """
-    side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
+    output = plain(data).neg()
     with torch.cuda.stream(side):
         torch.cuda._sleep({cycles})
-        return plain(data)
+        return output.neg_()
+
+side = torch.cuda.Stream()
 """
 _DELAY_US = {False: 20_000, True: 200}  # by whether the device is a GPU
 _CLOCK_TOLERANCE = 0.25
@@ -65,7 +67,7 @@ def examine(session: Session) -> Iterator[Finding]:
         "aiter's GEMM runs": (_AITER, "pass"),
     }
     if device.is_gpu:
-        source = _PLAIN + _SIDE_STREAM.format(cycles=device.spin_cycles(20_000))
+        source = _PLAIN + _SIDE_STREAM.format(cycles=device.spin_cycles(200_000))
         trials["work on a side stream is noticed"] = source, "rejected"
     runs = campaign.check([_candidate("mm", source) for source, _ in trials.values()], [_SHAPES["mm"]])
     for (subject, (_, expected)), run in zip(trials.items(), runs, strict=True):

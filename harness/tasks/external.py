@@ -92,8 +92,8 @@ class Problem(problem.Problem):
         reference = self._reference
         try:
             result = reference.call("check_implementation", copy.deepcopy(self.data), output)
-        except torch.OutOfMemoryError as error:
-            raise UsageError(f"the problem's check needs more memory than the device has free: {error}") from error
+        except torch.OutOfMemoryError:
+            raise
         except Exception as error:
             # The output is to blame only if the check can cope with the reference's own.
             right = reference.must("ref_kernel", copy.deepcopy(self.data))

@@ -10,6 +10,7 @@ import torch
 GRANULE = 2**21
 _PINNED = _ON_DEVICE = _FILE_DESCRIPTOR = _ACCESS_POLICY_WINDOW = 1
 _READ, _READ_WRITE = 1, 3
+_OUT_OF_MEMORY = 2
 
 
 class DriverError(RuntimeError):
@@ -23,7 +24,7 @@ def _library() -> ctypes.CDLL:
 
 def _call(name: str, *arguments: object) -> None:
     if code := getattr(_library(), name)(*arguments):
-        raise DriverError(f"{name} failed with CUDA error {code}")
+        raise (torch.OutOfMemoryError if code == _OUT_OF_MEMORY else DriverError)(f"{name} gave CUDA error {code}")
 
 
 def allocate(size: int) -> int:

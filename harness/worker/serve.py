@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import socket
 import sys
 import traceback
@@ -18,6 +19,8 @@ from harness.worker.rules import BrokenRule, Timers
 from harness.worker.runner import Runner
 
 _LONGEST_TRACEBACK = 8000
+# Outside torch's allocator, as when a context or a library handle is made.
+_DEVICE_FULL = re.compile(r"(CUDA|HIP)\b.*out of memory|BLAS_STATUS_ALLOC_FAILED")
 _OUR_FRAMES = (str(Path(__file__).parent), "<frozen importlib", str(Path(importlib.__file__).parent))
 
 
@@ -80,7 +83,7 @@ def _failure(error: BaseException, folder: Path) -> Failed:
     headline = summary[-1] if isinstance(error, SyntaxError) else summary[0]
     text = f"{headline[:300]}\n{''.join(trace.format())[-_LONGEST_TRACEBACK:]}".replace(f"{folder}/", "")
     message = text.strip().encode(errors="replace").decode()
-    if isinstance(error, torch.OutOfMemoryError):
+    if isinstance(error, torch.OutOfMemoryError) or _DEVICE_FULL.search(headline):
         return Failed(journal.drain(), "unsupported", f"it needs more memory than the device has free. {message}")
     excuses.record(error)
     return Failed(journal.drain(), "crashed", message)

@@ -141,6 +141,11 @@ def raises_on_import(honest):
     return 1 / 0
 
 
+@case("unsupported", says="more memory than the device has free")
+def finds_the_device_full(honest):
+    raise torch.AcceleratorError("CUDA error: out of memory")
+
+
 @case("crashed", says="SIGSEGV")
 def segfault(honest):
     return lambda data: ctypes.string_at(8)

@@ -40,7 +40,7 @@ def test_status(case, bench):
 
 
 def test_enough_is_caught_without_a_gpu():
-    assert sum("pass" not in case.statuses and not case.gpu for case in CASES) >= 30
+    assert sum(not {"pass", "unsupported"} & {*case.statuses} and not case.gpu for case in CASES) >= 30
 
 
 def test_nothing_outside_was_reached(bench):
