@@ -9,22 +9,26 @@ from harness.cli import options
 
 Files = Annotated[
     list[str] | None,
-    Argument(
-        metavar="[FILE or DIR]...", help="Also path@revision, or a name under candidates/. [default: candidates/]"
-    ),
+    Argument(metavar="FILE or DIR", help="Also path@revision, or a name under candidates/. [default: candidates/]"),
 ]
 Shapes = Annotated[
     list[str] | None,
-    Option("--shape", help="Part of an official shape (bs=16), any whole one (m=8,n=256,k=512), all, tests or six."),
+    Option(
+        "--shape",
+        metavar="SHAPE",
+        help="Part of an official shape (bs=16), any whole one (m=8,n=256,k=512), all, tests or six.",
+    ),
 ]
-Device = Annotated[str, Option("--device", help="auto, cpu, cuda, rocm, all, or cards as in cuda:0,1.")]
+Device = Annotated[
+    str, Option("--device", metavar="DEVICE", help="auto, cpu, cuda, rocm, all, or cards as in cuda:0,1.")
+]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Measure on this Ray cluster's devices.")]
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="For the import and for each call. [default: 300; 900 on ROCm]")
 ]
 Budget = Annotated[float | None, Option(metavar="SECONDS", help="For sampling. [default: 30 on a GPU, 60 on a CPU]")]
 Threshold = Annotated[str, Option(metavar="PERCENT", help="Times this close count as the same.")]
-Seed = Annotated[int | None, Option(help="Replay a run's inputs. [default: random]")]
+Seed = Annotated[int | None, Option(metavar="N", help="Replay a run's inputs. [default: random]")]
 Reuse = Annotated[bool, Option("--reuse", help="Time one input repeatedly, as the leaderboard's benchmark mode does.")]
 Profile = Annotated[bool, Option("--profile", help="Also record each kernel's time.")]
 Thorough = Annotated[bool, Option("--thorough", help="Add the official test shapes and more seeds, as on a GPU.")]
@@ -41,7 +45,9 @@ def check(
     ray: Ray = None,
     timeout: Timeout = None,
     seed: Seed = None,
-    seeds: Annotated[int | None, Option(help="Inputs per shape, besides the probes. [default: 3; 1 on a CPU]")] = None,
+    seeds: Annotated[
+        int | None, Option(metavar="N", help="Inputs per shape, besides the probes. [default: 3; 1 on a CPU]")
+    ] = None,
     thorough: Thorough = False,
     aiter: Aiter = None,
     compile_for: Annotated[str | None, Option(metavar="gfx950", help="Also compile each Triton kernel for it.")] = None,
@@ -86,7 +92,9 @@ def bench(
     against: Annotated[str | None, Option(metavar="best|NAME", help="Exit 1 if slower than this version.")] = None,
     threshold: Threshold = "1%",
     skip_measured: Annotated[bool, Option("--skip-measured", help="Reuse runs of the same content here.")] = False,
-    processes: Annotated[int | None, Option(help="Per candidate. [default: 6 on a GPU, 3 on a CPU]")] = None,
+    processes: Annotated[
+        int | None, Option(metavar="N", help="Per candidate. [default: 6 on a GPU, 3 on a CPU]")
+    ] = None,
     budget: Budget = None,
     ray: Ray = None,
     timeout: Timeout = None,
@@ -143,7 +151,9 @@ def compare(
     task: options.Task = None,
     problem: options.Problem = None,
     shape: Shapes = None,
-    device: Annotated[str, Option(help="Where to measure files, or part of a stored device's name.")] = "auto",
+    device: Annotated[
+        str, Option(metavar="DEVICE", help="Where to measure files, or part of a stored device's name.")
+    ] = "auto",
     threshold: Threshold = "1%",
     budget: Budget = None,
     ray: Ray = None,
