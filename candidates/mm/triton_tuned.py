@@ -326,9 +326,9 @@ def quantize_once(a_ptr, x_ptr, m, K: gl.constexpr):
 
 
 @gluon.constexpr_function
-def codes_in_shared(words):
-    """[64, words], in the shuffled order of memory, swizzled so that neither copies nor reads collide."""
-    bases = [[0, 1], [0, 2], *doublings(1, 16, 0), [2, 4], [4, 8], *doublings(16, words, 1), *doublings(16, 64, 0)]
+def codes_in_shared(rows, words):
+    """[rows, words], in the shuffled order of memory, swizzled so that neither copies nor reads collide."""
+    bases = [[0, 1], [0, 2], *doublings(1, 16, 0), [2, 4], [4, 8], *doublings(16, words, 1), *doublings(16, rows, 0)]
     return gl.SharedLinearLayout(bases)
 
 
@@ -353,16 +353,18 @@ def team_sum(x, b_ptr, b_scales_ptr, sums, begin, end, N: gl.constexpr, K: gl.co
     """Steps `begin` to `end` of k, returned or else stored in `sums`. B sets out before A has been quantized."""
     TOKENS: gl.constexpr = x.block_shape[0]
     STEP: gl.constexpr = x.block_shape[1]
+    WARPS: gl.constexpr = gl.num_warps()
+    ROWS: gl.constexpr = 16 * WARPS
     DEPTH: gl.constexpr = 2
     AHEAD: gl.constexpr = 256 // STEP  # more of B in flight only holds up A
-    MMA: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, TOKENS, 16])
-    first_token, first_row = corner(N, TOKENS, 64)
-    row, word = indices(gl.BlockedLayout([1, 4], [16, 2], [4, 1], [0, 1]), 64, STEP // 8)
+    MMA: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [WARPS, 1], [16, TOKENS, 16])
+    first_token, first_row = corner(N, TOKENS, ROWS)
+    row, word = indices(gl.BlockedLayout([1, 4], [16, 2], [WARPS, 1], [0, 1]), ROWS, STEP // 8)
     b_ptr += code_offsets(first_row + row, word, N, K)
-    row, block = indices(gl.BlockedLayout([4, 1], [8, 4], [4, 1], [0, 1]), 64, 4)
+    row, block = indices(gl.BlockedLayout([4, 1], [8, 4], [WARPS, 1], [0, 1]), ROWS, 4)
     b_scales_ptr += scale_offsets(first_row + row, block, N, K)
-    codes = gl.allocate_shared_memory(gl.int32, [AHEAD, 64, STEP // 8], codes_in_shared(STEP // 8))
-    scales = gl.allocate_shared_memory(gl.int32, [AHEAD, 64, 4], gl.SwizzledSharedLayout(8, 1, 4, [0, 1]))
+    codes = gl.allocate_shared_memory(gl.int32, [AHEAD, ROWS, STEP // 8], codes_in_shared(ROWS, STEP // 8))
+    scales = gl.allocate_shared_memory(gl.int32, [AHEAD, ROWS, 4], gl.SwizzledSharedLayout(8, 1, 4, [0, 1]))
     tokens = gl.allocate_shared_memory(gl.bfloat16, [DEPTH, TOKENS, STEP], x.layout)
     full = gl.allocate_shared_memory(gl.int64, [DEPTH, 1], mbarrier.MBarrierLayout())
     b = (codes, b_ptr, word // 4 * 32, scales, b_scales_ptr)
@@ -374,13 +376,15 @@ def team_sum(x, b_ptr, b_scales_ptr, sums, begin, end, N: gl.constexpr, K: gl.co
     for early in gl.static_range(DEPTH):
         copy_x(x, tokens, full, first_token, begin + early, early, begin + early < end)
 
-    total = gl.zeros([64, TOKENS], gl.float32, MMA)
-    row, block = indices(blocks_by_thread(16, 1, 4), 64, 4)
+    total = gl.zeros([ROWS, TOKENS], gl.float32, MMA)
+    row, block = indices(blocks_by_thread(16, 1, WARPS), ROWS, 4)
     for step in range(begin, end):
         async_copy.wait_group(AHEAD - 1)
         scale_words, words = scales.index(step % AHEAD).load(row.type.layout), ()
         for half in gl.static_range(STEP // 128):
-            words += quarters(codes.index(step % AHEAD).slice(16 * half, 16, dim=1).load(blocks_by_thread(16, 4, 4)))
+            words += quarters(
+                codes.index(step % AHEAD).slice(16 * half, 16, dim=1).load(blocks_by_thread(16, 4, WARPS))
+            )
         copy_b(b, step + AHEAD, end, K, STEP)
         stage, running = (step - begin) % DEPTH, total
         mbarrier.wait(full.index(stage), (step - begin) // DEPTH % 2)
@@ -404,26 +408,31 @@ def team_sum(x, b_ptr, b_scales_ptr, sums, begin, end, N: gl.constexpr, K: gl.co
 
 @gluon.jit
 def staged_product(x, b_ptr, b_scales_ptr, out_ptr, m, N: gl.constexpr, K: gl.constexpr):
-    """64 rows of B. Two teams of four warps sum half of k each, so that one decodes while the other multiplies."""
+    """Sixteen rows of B for each warp.
+
+    One team should decode while another multiplies. Programs of eight warps share a multiprocessor for that, and one
+    of four gets a second team, for half of k.
+    """
+    WARPS: gl.constexpr = gl.num_warps()
     TOKENS: gl.constexpr = x.block_shape[0]
     steps = gl.to_tensor((K + x.block_shape[1] - 1) // x.block_shape[1])
-    sums = gl.allocate_shared_memory(gl.float32, [64, TOKENS], gl.SwizzledSharedLayout(8, 1, 4, [1, 0]))
-    (total,) = gl.warp_specialize(
-        [
+    if WARPS == 8:
+        (total,) = team_sum(x, b_ptr, b_scales_ptr, None, 0, steps, N, K)
+    else:
+        sums = gl.allocate_shared_memory(gl.float32, [16 * WARPS, TOKENS], gl.SwizzledSharedLayout(8, 1, 4, [1, 0]))
+        (total,) = gl.warp_specialize([
             (team_sum, (x, b_ptr, b_scales_ptr, None, steps // 2, steps, N, K)),
             (team_sum, (x, b_ptr, b_scales_ptr, sums, 0 * steps, steps // 2, N, K)),
-        ],
-        [4],
-        [168],
-    )
-    store_tile(total + sums.load(total.type.layout), out_ptr, None, m, N, 1)
+        ], [WARPS], [168])  # fmt: skip
+        total += sums.load(total.type.layout)
+    store_tile(total, out_ptr, None, m, N, 1)
 
 
 class Plan(NamedTuple):
     """A tile of `tokens` rows of A and `rows` of B for each program, over one of `splits` parts of k."""
 
     tokens: int
-    rows: int = 64
+    rows: int
     splits: int = 1
     staged: bool = False
 
@@ -434,7 +443,9 @@ class Plan(NamedTuple):
         """Microseconds beyond what every plan takes, fitted on an H200."""
         waves = self.tiles(m, n) * self.splits / MULTIPROCESSORS
         if self.staged:
-            return 2 + math.ceil(waves) * k / 256 * (0.33 + self.tokens / 256)
+            computing = math.ceil(waves) * self.rows / 64 * (0.33 + self.tokens / 256)
+            reading = self.tiles(m, n) * (512 * self.tokens + 136 * self.rows) / 6e6  # from the L2 cache
+            return 2 + k / 256 * max(computing, reading)
         instructions = triton.cdiv(k, 512 * self.splits) * (14 * self.tokens + 8.5 * self.rows + 100)
         least = 1.5 if k <= 512 else 1  # four warps cannot keep a multiprocessor busy
         return max(least, waves) * instructions / 1200 + 1.4 * (self.splits > 1)
@@ -442,7 +453,7 @@ class Plan(NamedTuple):
 
 @functools.cache
 def plan_for(m: int, n: int, k: int) -> Plan:
-    plans = [Plan(tokens, staged=True) for tokens in (32, 64, 128)]
+    plans = [Plan(tokens, rows, staged=True) for tokens, rows in ((32, 64), (64, 64), (128, 64), (128, 128))]
     plans += [Plan(*sizes) for sizes in itertools.product((8, 16), (16, 32, 64), (1, 2, 3, 4))]
     # Programs that wait for parts must leave room for those that make them.
     plans = [plan for plan in plans if plan.splits == 1 or plan.tiles(m, n) * plan.splits <= MULTIPROCESSORS]
@@ -476,11 +487,14 @@ def custom_kernel(data: input_t) -> output_t:
     pairs, b, b_scales = (tensor.view(torch.uint8).view(torch.int32) for tensor in (a, b_shuffle, b_scale_sh))
     if plan.staged:
         x = torch.empty(m, triton.cdiv(k, 128) * 128, dtype=torch.bfloat16, device=a.device)
-        warps = plan.tokens // 32
+        warps = 1 if x.numel() <= 1024 * MULTIPROCESSORS else 8
         quantize_once[(triton.cdiv(x.numel(), 1024 * warps),)](pairs, x, m, K=k, num_warps=warps)
         step = 256 if plan.tokens < 128 else 128
         tiles = TensorDescriptor.from_tensor(x, [plan.tokens, step], gl.NVMMASharedLayout(128, 16))
-        staged_product[(plan.tiles(m, n),)](tiles, b, b_scales, out, m, N=n, K=k, maxnreg=168, launch_pdl=True)
+        staged_product[(plan.tiles(m, n),)](
+            tiles, b, b_scales, out, m, N=n, K=k,
+            num_warps=plan.rows // 16, maxnreg=168 if plan.rows == 64 else 128, launch_pdl=True,
+        )  # fmt: skip
     else:
         # Without a stated limit, ptxas saves registers by delaying some loads until others have arrived.
         direct_product[(plan.tiles(m, n), plan.splits)](

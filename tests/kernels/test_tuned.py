@@ -56,6 +56,7 @@ def test_the_plain_kernels_are_right():
         ((33, 16, 64), (32, 64, 1, True)),
         ((70, 80, 1600), (64, 64, 1, True)),
         ((130, 48, 1088), (128, 64, 1, True)),
+        ((130, 144, 1088), (128, 128, 1, True)),
     ],
 )
 def test_every_hopper_gemm_is_right_past_the_edges_of_its_tiles(sizes, plan, monkeypatch):
