@@ -1,11 +1,14 @@
 """The commands that run submissions: check, bench and compare."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from harness.cli import options
+
+if TYPE_CHECKING:
+    from harness.measure.settings import Settings
 
 Files = Annotated[
     list[str] | None,
@@ -63,17 +66,7 @@ def check(
     from harness.cli import verdicts
     from harness.cli.bars import Bars
 
-    settings = api.Settings(
-        device=device,
-        ray=ray,
-        timeout=timeout,
-        seed=seed,
-        seeds=seeds,
-        thorough=thorough,
-        aiter=aiter,
-        compile_for=compile_for,
-        sandbox=not no_sandbox,
-    )
+    settings = _settings(locals())
     with Bars() as bars:
         kept = results if store else None
         runs = api.check(
@@ -114,20 +107,7 @@ def bench(
     from harness.cli.bars import Bars
     from harness.compare import gate
 
-    settings = api.Settings(
-        device=device,
-        ray=ray,
-        timeout=timeout,
-        budget=budget,
-        processes=processes,
-        threshold=options.share(threshold),
-        seed=seed,
-        reuse=reuse,
-        profile=profile,
-        thorough=thorough,
-        aiter=aiter,
-        sandbox=not no_sandbox,
-    )
+    settings = _settings(locals())
     with Bars() as bars:
         outcome = api.bench(
             *files or (),
@@ -173,19 +153,7 @@ def compare(
     from harness.cli import verdicts
     from harness.cli.bars import Bars
 
-    settings = api.Settings(
-        device=device,
-        ray=ray,
-        timeout=timeout,
-        budget=budget,
-        threshold=options.share(threshold),
-        seed=seed,
-        reuse=reuse,
-        profile=profile,
-        thorough=thorough,
-        aiter=aiter,
-        sandbox=not no_sandbox,
-    )
+    settings = _settings(locals())
     with Bars() as bars:
         outcome = api.compare(
             old,
@@ -200,3 +168,13 @@ def compare(
         )
     verdicts.show_compare(outcome, json=json)
     raise Exit(outcome.comparisons[0].exit_code)
+
+
+def _settings(given: dict[str, Any]) -> "Settings":
+    """From a command's arguments, most of which are named as the settings are."""
+    from harness.measure.settings import Settings
+
+    chosen = {name: value for name, value in given.items() if name in Settings.__annotations__}
+    if "threshold" in chosen:
+        chosen["threshold"] = options.share(chosen["threshold"])
+    return Settings(**chosen, sandbox=not given["no_sandbox"])

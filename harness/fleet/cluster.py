@@ -26,7 +26,9 @@ def cluster_pool(order: Order) -> Iterator[Pool]:
         raise UsageError("this process is already connected to Ray; call ray.shutdown() first")
     try:
         # The nodes run this very code, whichever mxbench they have installed.
-        ray.init(address, runtime_env={"py_modules": [harness]}, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(
+            address, runtime_env={"py_modules": harness.__path__[:1]}, logging_level=logging.ERROR, log_to_driver=False
+        )
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise UsageError(f"cannot connect to Ray at {address}: {error}") from error
     try:
