@@ -23,7 +23,7 @@ from harness import api
 from harness.tasks import BOARDS, Shape
 from harness.worker.clock import DeviceClock
 
-UNTUNED = {
+UNTUNED: dict[str, list[tuple[int, ...]]] = {
     "mm": [(1, 4096, 4096), (7, 5120, 2880), (37, 2112, 7168), (100, 7168, 1536), (513, 4096, 2048)],
     "moe": [
         (3, 7168, 256, 256, 8, 1),

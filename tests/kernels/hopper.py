@@ -1,8 +1,8 @@
 """Runs the Hopper kernels on a CPU, by teaching the harness's interpreter their shared memory and their PTX.
 
 A copy arrives only when it is waited for and spoils its buffer until then, and a matrix product reads its buffer again
-when it is waited for, so a pipeline that is one stage off fails. Partitions of warps take turns;
-the threads within one, and so races between them, are not modelled.
+when it is waited for, so a pipeline that is one stage off fails. Partitions of warps take turns; the threads within
+one, and so races between them, are not modelled.
 """
 
 import re
@@ -74,7 +74,7 @@ def assembly(self, batch, op, *operands):
     named = {f"${len(outputs) + index}": value for index, value in enumerate(np.broadcast_arrays(*operands))}
     for statement in op.attributes["asm_string"].replace("\\0A", " ").split(";"):
         name, *names = re.findall(r"[@$.\w:]+", statement) or [".reg"]
-        if name.startswith((".reg", "griddepcontrol", "fence", "dummy")) or "prefetch" in statement:
+        if name.startswith((".reg", "griddepcontrol", "dummy")) or "prefetch" in statement:
             continue
         if name == "mov.b32" and len(names) == 3:
             named[names[0]], named[names[1]] = (
