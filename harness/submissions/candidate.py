@@ -52,4 +52,3 @@ class Candidate:
     @property
     def label(self) -> str:
         return f"{self.task}/{self.name}"
-
