@@ -18,6 +18,12 @@ CANDIDATE = Path(__file__).parents[1] / "candidates/mm/torch_simple.py"
 TIMES = (10, 20, 30)
 
 
+@pytest.fixture(autouse=True)
+def outside_xdist(monkeypatch):
+    """pytest-benchmark turns itself off in an xdist worker."""
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+
+
 @pytest.fixture
 def suite(pytester, monkeypatch):
     pytester.makepyfile(test_mine="def test_kernel(bench_kernel):\n    bench_kernel('v1.py')\n")

@@ -204,7 +204,7 @@ def test_all_of_this_holds_for_a_user_who_is_not_root():
     variables = {"PATH": os.defpath, "PYTHONPATH": ":".join(search), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     for python in (sys.executable, "/usr/bin/python{}.{}".format(*sys.version_info)):  # root's own may be private
         try:
-            subprocess.run([python, "-c", "import pytest, harness"], env=variables, check=True, **nobody)
+            subprocess.run([python, "-c", "import pytest, harness.worker.process"], env=variables, check=True, **nobody)
             break
         except (OSError, subprocess.CalledProcessError):
             continue
