@@ -13,8 +13,8 @@ from benchmarks.official import ROOT, evaluate
 from harness.tasks.folder import read_problem
 
 FOLDERS = {"mm": "amd_202602/mxfp4-mm", "moe": "amd_202602/moe-mxfp4"}
-QUICK_PROBLEMS = ["amd/identity", "pmpp/matmul_py", "pmpp/vectorsum_py", "pmpp_v2/histogram_py", "pmpp_v2/vectoradd_py"]
-SLOW_PROBLEMS = ["amd/fp8-mm", "bioml/trimul", "linalg/qr_py"]  # only their test cases are run
+QUICK_PROBLEMS = ["amd/identity", "pmpp/matmul_py", "pmpp/grayscale_py", "pmpp_v2/histogram_py", "pmpp_v2/vectoradd_py"]
+SLOW_PROBLEMS = ["amd/fp8-mm", "bioml/trimul", "linalg/qr_py", "pmpp/vectorsum_py"]  # only their test cases are run
 # Wrong in one value, in every kind of output.
 BREAK = b"""
 import torch

@@ -42,7 +42,9 @@ def custom_kernel(data):
 BASE_STEPS, CALIBRATION_STEPS = 64, 8192
 
 
-def main(file: Path, trials: int = 20, copy_budget: float = 30, work_budget: float = 30) -> None:
+def main(
+    file: Path, copy_trials: int = 20, copy_budget: float = 30, work_trials: int = 20, work_budget: float = 30
+) -> None:
     with TemporaryDirectory() as folder:
 
         def version(name: str, steps: int | None = None) -> Candidate:
@@ -56,8 +58,10 @@ def main(file: Path, trials: int = 20, copy_budget: float = 30, work_budget: flo
         assert light.geomean_us and heavy.geomean_us, light.message or heavy.message
         steps = 4 * round(ADDED * light.geomean_us / (heavy.geomean_us - light.geomean_us) * CALIBRATION_STEPS / 4)
         print(f"{ADDED:.0%} of {light.geomean_us:.2f} µs is {steps} steps")
-        repeat("a copy", version("original"), version("copy"), trials, copy_budget)
-        repeat("more work", old, version("new", BASE_STEPS + steps), trials, work_budget)
+        if work_trials:
+            repeat("more work", old, version("new", BASE_STEPS + steps), work_trials, work_budget)
+        if copy_trials:
+            repeat("a copy", version("original"), version("copy"), copy_trials, copy_budget)
 
 
 def repeat(title: str, old: Candidate, new: Candidate, trials: int, budget: float) -> None:

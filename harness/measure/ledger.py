@@ -131,6 +131,8 @@ class Ledger:
         return remarks
 
     def _labels(self, tallies: Sequence[Tally]) -> str:
+        if len(tallies) > 1 and all(tally in tallies for tally in self.shapes):
+            return "every shape"
         return "; ".join(self.board.label(tally.result.shape) for tally in tallies)
 
     def note(self, *notes: str) -> None:

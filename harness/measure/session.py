@@ -63,7 +63,7 @@ class Session:
         self.environment = device.environment(aiter.version, launcher.mechanism)
         self._crew, self._arena = Crew(launcher, device, aiter, setup), Arena(device)
         self._notes = []
-        if mode != "test" and device.telemetry.other_processes():
+        if mode != "test" and device.telemetry.is_shared():
             self._notes.append("Another process was using the GPU, so times may be too long and too noisy.")
             progress.warn("another process is using the GPU, so times may be too long and too noisy")
 

@@ -1,5 +1,6 @@
 """Clocks, throttling and other users of a GPU, as far as its driver tells."""
 
+import time
 from contextlib import suppress
 
 import pynvml
@@ -7,6 +8,7 @@ import torch
 
 # Power cap, hardware slowdown, and the software and hardware thermal and power brakes.
 _THROTTLE_REASONS = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
+_LOOKS, _PAUSE_SECONDS = 30, 0.1
 
 
 class Telemetry:
@@ -19,8 +21,15 @@ class Telemetry:
         return None, False
 
     def other_processes(self) -> int:
-        """Only meaningful before any worker has started."""
         return 0
+
+    def is_shared(self) -> bool:
+        """Only meaningful before any worker has started. Those of the last command may take seconds to leave."""
+        for _ in range(_LOOKS):
+            if not self.other_processes():
+                return False
+            time.sleep(_PAUSE_SECONDS)
+        return True
 
 
 class NvidiaTelemetry(Telemetry):

@@ -97,7 +97,7 @@ def method(comparison: Comparison) -> str:
     if all(finding.ratio is None for _, finding in findings(comparison)):
         return ""
     if not comparison.paired:
-        return "Separate runs, so the intervals allow for run-to-run noise and rest on an estimate of it."
+        return "Not paired, so the intervals allow for run-to-run noise and rest on an estimate of it."
     pairs = sorted({finding.pairs for _, finding in findings(comparison) if finding.pairs})
     number = f"{pairs[0]} to {pairs[-1]}" if len(pairs) > 1 else pairs[0]
     return f"{number} pairs of fresh processes, interleaved. The intervals hold jointly at {1 - FALSE_ALARMS:.0%}."
