@@ -35,3 +35,11 @@ def run_mxbench(tmp_path):
         return done.stderr if done.returncode == 2 else done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def supported_triton():
+    from harness.portable import gfx950
+
+    if not gfx950.fits(pytest.importorskip("triton")):
+        pytest.skip(f"needs Triton {gfx950.TRITON_RELEASE}")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from harness.worker import layout
+from harness.worker import heap, layout
 from harness.worker.layout import ALIGNMENT, slot_bytes
 from harness.worker.protocol import Form, Slot
 
@@ -20,8 +20,8 @@ class _Home:
 
     def __init__(self, slot: Slot, device: torch.device) -> None:
         self.slot = slot
-        if device.type != "cpu" and slot.size > _LARGE:
-            torch.cuda.empty_cache()  # other workers need the memory that the previous shape used
+        if slot.size > _LARGE:
+            heap.release(device)  # other workers need the memory that the previous shape used
         self._memory = torch.empty(slot.size + _SLACK, dtype=torch.uint8, device="cpu" if slot.on_host else device)
 
     def tensor_at(self, offset: int) -> Tensor:

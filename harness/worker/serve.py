@@ -12,7 +12,7 @@ import torch
 
 from harness.portable import aiter_setup, excuses, gfx950, journal
 from harness.submissions.syntax import ENTRY
-from harness.worker import clock, layout, rules
+from harness.worker import clock, heap, layout, rules
 from harness.worker.inputs import Inputs
 from harness.worker.protocol import Call, Failed, Ready, Reply, Setup, receive_request, send
 from harness.worker.rules import BrokenRule, Timers
@@ -56,6 +56,8 @@ def serve(channel: socket.socket, aiter: Path | None) -> None:
 
 def _load(setup: Setup, aiter: Path | None) -> tuple[Runner, Timers]:
     os.environ.update(setup.variables)
+    if setup.kind == "cpu":
+        heap.keep_freed_memory()
     if setup.for_gfx950 or setup.kind != "cuda" or setup.compile_for:
         seconds = 0.4 * setup.timeout
         gfx950.install(

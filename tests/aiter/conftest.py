@@ -5,7 +5,7 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def checkout():
+def checkout(supported_triton):
     if not (path := os.environ.get("MXBENCH_AITER_CHECKOUT")):
         pytest.skip("MXBENCH_AITER_CHECKOUT does not name a checkout of aiter f3be04a")
     return Path(path)

@@ -29,7 +29,7 @@ TABLE = {
 }
 
 pytestmark = [
-    pytest.mark.xdist_group("aiter dispatch"),
+    pytest.mark.usefixtures("supported_triton"),
     pytest.mark.skipif(bool(torch.version.hip), reason="the dry run replaces portable ops"),
 ]
 

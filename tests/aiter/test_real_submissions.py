@@ -13,7 +13,7 @@ SMALL = [SHAPES["moe"], "m=4,n=256,k=512", "m=16,n=256,k=1536"]
 SEED_TABLE = Path("/tmp/seed_fmoe_no_ep2048.csv")
 
 pytestmark = [
-    pytest.mark.xdist_group("real submissions"),
+    pytest.mark.usefixtures("supported_triton"),
     pytest.mark.skipif(bool(torch.version.hip), reason="these are the outcomes without ROCm"),
 ]
 

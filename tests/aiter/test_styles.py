@@ -7,7 +7,7 @@ from tests.aiter import mm_styles, moe_styles  # noqa: F401
 from tests.aiter.cases import CASES, check
 
 pytestmark = [
-    pytest.mark.xdist_group("aiter styles"),
+    pytest.mark.usefixtures("supported_triton"),
     pytest.mark.skipif(bool(torch.version.hip), reason="these are the outcomes without ROCm"),
 ]
 

@@ -11,7 +11,6 @@ from tests.cheats import honest, reused_results, tampering, untimed_work, wrong_
 from tests.cheats.cases import CASES, SHAPES
 
 GPU = torch.cuda.is_available()
-pytestmark = pytest.mark.xdist_group("cheats")
 
 
 @pytest.fixture(scope="module")

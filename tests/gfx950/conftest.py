@@ -5,7 +5,7 @@ from harness.portable.gfx950 import patching
 
 
 @pytest.fixture
-def install():
+def install(supported_triton):
     """gfx950.install, undone after the test. Kernels are defined inside tests, since Triton keeps what it compiled."""
     journal.drain()
     with patching.temporarily():

@@ -7,13 +7,13 @@ import torch
 
 from benchmarks.kernels.submissions import ROOT, path_of, problems, shape_of, tuned
 from harness import api
-from harness.measure.judge import judge
 from harness.submissions.lint import lint_file
 from harness.submissions.origin import SourceFile
 
 triton = pytest.importorskip("triton")
 hopper = importlib.import_module("tests.kernels.hopper")
 
+pytestmark = pytest.mark.usefixtures("supported_triton")
 FILES = sorted(ROOT.glob("candidates/*/triton_*.py"))
 ODD = {
     "mm": ["m=5,n=48,k=2112"],
@@ -25,7 +25,7 @@ def faults_on_hopper(task, *sizes):
     workload = problems(task, shape_of(task, *sizes), "cpu")
     with hopper.emulated():
         drawn = [workload.draw(probe) for probe in workload.probes]
-        return [fault for each in drawn if (fault := judge(each, tuned(task).custom_kernel(each.data)).fault)]
+        return [fault for each in drawn if (fault := each.assess(tuned(task).custom_kernel(each.data)).fault)]
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")

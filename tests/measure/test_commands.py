@@ -83,7 +83,7 @@ def test_every_bundled_candidate_is_right(run_mxbench, tmp_path):
     assert [each["status"] for each in found] == ["pass"] * 8
 
 
-def test_doctor_finds_nothing_missing(run_mxbench):
+def test_doctor_finds_nothing_missing(run_mxbench, supported_triton):
     findings = json.loads(run_mxbench("doctor", "--timeout", "300", "--json", exits=(0, 1)))["findings"]
     *outcomes, clock = findings  # whose reading depends on the machine's load
     assert [finding for finding in outcomes if not finding["works"]] == []

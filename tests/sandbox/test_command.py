@@ -48,6 +48,7 @@ def passed(harness):
     return json.loads(output)["candidates"]
 
 
+@pytest.mark.usefixtures("supported_triton")
 def test_real_submissions_that_patch_and_delete_change_nothing_outside(mxbench, isolating, shared, contents):
     checkout = os.environ.get("MXBENCH_AITER_CHECKOUT")
     aiter, options = (Path(checkout), [*BOTH, "--aiter", checkout]) if checkout else (BUILTIN, BOTH)
