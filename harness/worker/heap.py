@@ -1,17 +1,26 @@
-"""Makes a CPU's heap keep freed memory, as torch's GPU allocator does.
-
-Whether glibc hands it back between calls is a matter of chance, and faulting it in again can double a call's time.
-"""
+"""Keeps the state of a worker's heap from swaying its times."""
 
 import ctypes
+import random
 
 import torch
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
+_HOLES, _LARGEST_HOLE_BITS = 512, 18
 _libc = ctypes.CDLL(None)
+_libc.malloc.restype = ctypes.c_void_p
+
+
+def scramble() -> None:
+    """Forked workers of one file would all get one heap layout, and its luck would pass for the file's own speed."""
+    chance = random.Random()
+    blocks = [_libc.malloc(round(2 ** chance.uniform(4, _LARGEST_HOLE_BITS))) for _ in range(2 * _HOLES)]
+    for block in chance.sample(blocks, _HOLES):
+        _libc.free(ctypes.c_void_p(block))
 
 
 def keep_freed_memory() -> None:
+    """As torch's GPU allocator does. Faulting it in again can double the time of a call on a CPU."""
     _libc.mallopt(_MMAP_MAX, 0)
     _libc.mallopt(_TRIM_THRESHOLD, -1)
 

@@ -58,6 +58,7 @@ def _load(setup: Setup, aiter: Path | None) -> tuple[Runner, Timers]:
     os.environ.update(setup.variables)
     if setup.kind == "cpu":
         heap.keep_freed_memory()
+    heap.scramble()
     if setup.for_gfx950 or setup.kind != "cuda" or setup.compile_for:
         seconds = 0.4 * setup.timeout
         gfx950.install(

@@ -8,6 +8,7 @@ from harness.portable import journal
 
 triton = pytest.importorskip("triton")
 tl = triton.language
+pytestmark = pytest.mark.usefixtures("supported_triton")
 
 
 def compile_launches(call):
