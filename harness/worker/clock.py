@@ -5,7 +5,7 @@ from time import perf_counter_ns
 
 import torch
 
-from harness.worker import cuda_driver
+from harness.worker import cuda_driver, heap
 
 _EVENTS = 64
 _fill = torch._C.TensorBase.fill_
@@ -19,6 +19,7 @@ class Clock:
 
     def hold(self, cycles: int, placement: int) -> None:
         """Keep the device busy, so that the host can queue the whole call before the clock starts."""
+        heap.stock_up(self._flushed.nbytes)
 
     def flush(self) -> None:
         # By writing, as the leaderboard does: the call then pays for evicting dirty lines.

@@ -76,6 +76,13 @@ def test_only_reuse_lets_a_cache_by_identity_hit(tmp_path):
         assert any(path.endswith("True") for path in run.writes) == reuse
 
 
+def test_processes_of_one_file_get_heaps_of_their_own(tmp_path):
+    """With one layout for all, its luck would count as the file's speed in every pair."""
+    (file := tmp_path / "where.py").write_text(f"{SIMPLE}\nopen(str(torch.empty(9999).data_ptr()), 'w').close()\n")
+    (run,) = api.bench(file, shapes=[SHAPE], settings=api.Settings(processes=5), results=None, reports=None).runs
+    assert len(run.writes) >= 4
+
+
 def test_every_bundled_candidate_is_right(run_mxbench, tmp_path):
     shutil.copytree(ROOT / "candidates", tmp_path / "candidates", ignore=shutil.ignore_patterns("triton_*"))
     moe = "bs=5,dhidden=512,dexpert=256,nroutedexperts=8,nexpertspertoken=2,nsharedexperts=1"
