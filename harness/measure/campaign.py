@@ -77,7 +77,7 @@ class Campaign:
         return [runs[ledger] for ledger in ledgers]
 
     def _finish(self, ledgers: Iterable["Ledger"]) -> dict["Ledger", Run]:
-        runs = {ledger: self._session.run(ledger) for ledger in ledgers}
+        runs = {ledger: self._session.scribe.run(ledger) for ledger in ledgers}
         if self._store:
             for run in runs.values():
                 self._store.save(run)

@@ -1,4 +1,4 @@
-"""One use of a device: checks candidates, times them in turns, and writes up their runs."""
+"""One use of a device: checks candidates, and times them in turns."""
 
 import hashlib
 import secrets
@@ -16,11 +16,11 @@ from harness.measure.opening import Order
 from harness.measure.progress import Progress
 from harness.measure.remote import Remote
 from harness.measure.task import tasks
+from harness.measure.writeup import Scribe
 from harness.portable import aiter_tree
-from harness.store.files import new_id, now
+from harness.store.files import new_id
 from harness.store.record import Run
 from harness.submissions import Candidate
-from harness.submissions.lint import lint
 from harness.tasks import Board, Shape
 from harness.tasks.problem import Workload
 from harness.worker.process import Launcher
@@ -62,10 +62,11 @@ class Session:
         )
         self.environment = device.environment(aiter.version, launcher.mechanism)
         self._crew, self._arena = Crew(launcher, device, aiter, setup), Arena(device)
-        self._notes = []
+        notes = []
         if mode != "test" and device.telemetry.is_shared():
-            self._notes.append("Another process was using the GPU, so times may be too long and too noisy.")
+            notes.append("Another process was using the GPU, so times may be too long and too noisy.")
             progress.warn("another process is using the GPU, so times may be too long and too noisy")
+        self.scribe = Scribe(device, self.environment, mode, self._seed, notes)
 
     def ledgers(self, candidates: Sequence[Candidate], chosen: Sequence[Shape]) -> list[Ledger]:
         """For the `chosen` shapes, or else for this device's default."""
@@ -137,7 +138,7 @@ class Session:
                 rounds = range(done, done + max(1, min(most, stop - done, affordable)))
                 self._wave([ledger for ledger in ledgers if ledger.sound], shapes, rounds)
                 done, round_seconds = rounds.stop, (time.monotonic() - began) / len(rounds)
-            if referral and not (shapes := referral([self.run(ledger) for ledger in ledgers])):
+            if referral and not (shapes := referral([self.scribe.run(ledger) for ledger in ledgers])):
                 return
 
     def _guess_round_seconds(self, ledgers: Sequence[Ledger], shapes: Sequence[Shape]) -> float:
@@ -192,38 +193,6 @@ class Session:
                     self._arena.untimed(remotes, profile=profile)
                     self._arena.clear()
                 self._progress.step()
-
-    def run(self, ledger: Ledger) -> Run:
-        worst, ceiling = ledger.worst.result, self.device.ceiling
-        shapes = [tally.summary(ledger.rounds if ledger.sound else 0) for tally in ledger.shapes]
-        for result in shapes:
-            result.host_us = result.host_us if self.device.is_gpu else None  # on a CPU it is the time itself
-            result.floor_us = (ceiling and round(ceiling.floor_us(ledger.board.work(result.shape)), 3)) or None
-        times = [result.us for result in shapes if result.us]
-        scored = worst.status == "pass" and len(times) == len(shapes)
-        scoring = ledger.board.counted([result.shape for result in shapes])
-        counted = [result.us or 0 for result in shapes if result.shape in scoring]
-        findings = [] if ledger.board.described else lint(ledger.candidate)[:5]  # those are the two boards' rules
-        return Run(
-            id=new_id(),
-            created=now(),
-            task=ledger.board.name,
-            problem=ledger.board.described,
-            origin="measured",
-            mode=self.mode,
-            version=ledger.candidate.version,
-            environment=self.environment,
-            status=worst.status,
-            message=worst.message,
-            geomean_us=round(ledger.board.score(counted), 3) if scored else None,
-            shapes=shapes,
-            checks=[tally.summary(0) for tally in ledger.checks],
-            session=ledger.session,
-            seed=self._seed,
-            empty_interval_us=round(self.device.empty_interval_us, 3) if times else None,
-            notes=[*self._notes, *ledger.remarks(), *(f"Lint: {finding}" for finding in findings)],
-            writes=sorted(ledger.writes),
-        )
 
     def _workload(self, board: Board, shape: Shape, phase: str) -> Workload:
         digest = hashlib.sha256(f"{self._seed} {board.label(shape)} {phase}".encode()).digest()
