@@ -56,7 +56,7 @@ class Session:
             variables=device.variables,
             flush_bytes=device.flush_bytes,
             native_aiter=aiter.native,
-            interpret=mode == "test",
+            timed=mode != "test",
             timeout=settings.timeout or (900 if device.kind == "rocm" else 300),  # aiter's builds take minutes
             compile_for=settings.compile_for,
         )

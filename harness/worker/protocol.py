@@ -22,7 +22,7 @@ class Setup(msgspec.Struct, tag=True, kw_only=True):
     flush_bytes: int
     native_aiter: bool
     for_gfx950: bool = True  # give Triton kernels that GPU's behaviour on NVIDIA's too
-    interpret: bool  # run Triton kernels on a CPU, which shows what they compute but not how fast
+    timed: bool  # if not, a CPU interprets Triton kernels, which shows what they compute but not how fast
     timeout: float
     compile_for: str | None
 

@@ -56,13 +56,13 @@ def serve(channel: socket.socket, aiter: Path | None) -> None:
 
 def _load(setup: Setup, aiter: Path | None) -> tuple[Runner, Timers]:
     os.environ.update(setup.variables)
-    if setup.kind == "cpu":
+    if setup.kind == "cpu" and setup.timed:
         heap.keep_freed_memory()
     heap.scramble()
     if setup.for_gfx950 or setup.kind != "cuda" or setup.compile_for:
         seconds = 0.4 * setup.timeout
         gfx950.install(
-            setup.kind, interpret=setup.interpret, interpreter_seconds=seconds, compile_for=setup.compile_for
+            setup.kind, interpret=not setup.timed, interpreter_seconds=seconds, compile_for=setup.compile_for
         )
     if aiter:
         aiter_setup.install(aiter, native=setup.native_aiter)
