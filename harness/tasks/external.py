@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
@@ -23,7 +24,8 @@ from harness.worker import layout
 
 # Some problems add their seed to float32 values, which a large one would swamp. The public seeds are this small too.
 _FIRST_SEEDS, _SEED_STEPS = 2**17, 2**8
-_LONGEST_MESSAGE = 2000
+_LONGEST_MESSAGE, _LONGEST_CAUSE = 2000, 200
+_FUNCTIONS = ("generate_input", "ref_kernel", "check_implementation")
 
 
 class Reference:
@@ -35,6 +37,8 @@ class Reference:
         self._output_bytes: dict[str, int] = {}
         for name, content in folder.files.items():
             Path(self._copy.name, name).write_bytes(content)
+        if missing := [name for name in _FUNCTIONS if name not in self.must("__dir__")]:
+            raise UsageError(f"{folder.path} is not in the usual format: its reference.py lacks {', '.join(missing)}")
 
     def workload(self, shape: Shape, device: torch.device, seed: int) -> "Workload":
         arguments = {k: tuple(v) if isinstance(v, list) else v for k, v in self._folder.arguments(shape).items()}
@@ -54,8 +58,8 @@ class Reference:
         try:
             return self.call(function, *positional, **named)
         except Exception as error:
-            where = f"{function} in the reference.py of {self._folder.path}"
-            raise UsageError(f"cannot run {where} on this machine: {type(error).__name__}: {error}") from error
+            cause = textwrap.shorten(f"{type(error).__name__}: {error}", _LONGEST_CAUSE)
+            raise UsageError(f"the reference.py of {self._folder.path} cannot run on this device: {cause}") from error
 
     def _size(self, data: object, function: str) -> int:
         try:

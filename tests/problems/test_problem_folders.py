@@ -44,6 +44,7 @@ def test_the_problems_own_check_decides(tmp_path):
     ("file", "addition", "says"),
     [
         ("task.yml", "multi_gpu: true", "multi-GPU"),
+        ("reference.py", "del ref_kernel", "lacks ref_kernel"),
         ("reference.py", "import a_missing_package", "a_missing_package"),
         ("reference.py", "def generate_input(**_): return torch.nn.ReLU()", "gives a ReLU"),
         ("reference.py", "def check_implementation(*_): return 1 / 0", "ZeroDivisionError"),
