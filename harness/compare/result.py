@@ -75,7 +75,10 @@ class Comparison(Finding, kw_only=True):
     @property
     def unsettled(self) -> list[Shape]:
         """The shapes worth more processes. While the score is open, that is all that it counts."""
-        counted = self.board.counted([row.shape for row in self.shapes]) if self.verdict == "inconclusive" else []
+        if self.verdict == "not-comparable":
+            return []
+        timed = [row.shape for row in self.shapes if row.verdict != "not-comparable"]
+        counted = self.board.counted(timed) if self.verdict == "inconclusive" else []
         return [row.shape for row in self.shapes if row.verdict == "inconclusive" or row.shape in counted]
 
     @property

@@ -45,11 +45,7 @@ class Campaign:
         """Sample until it is settled whether each of `news` is faster. Returns old and new, pair after pair."""
 
         def open_shapes(runs: list[Run]) -> list[Shape]:
-            comparison = compare_runs(runs[0], runs[1], threshold)
-            if comparison.verdict == "inconclusive":  # the overall verdict needs every shape from every process
-                return [row.shape for row in comparison.shapes if row.verdict != "not-comparable"]
-            unsettled = [row.shape for row in comparison.shapes if row.verdict == "inconclusive"]
-            return [] if comparison.verdict == "not-comparable" else unsettled
+            return compare_runs(runs[0], runs[1], threshold).unsettled
 
         return [run for new in news for run in self._measure([old, new], shapes, open_shapes)]
 

@@ -186,3 +186,4 @@ def test_a_dispatch_that_differs_on_an_untimed_shape_blocks_the_verdict():
         run.checks = [ShapeResult(shape=untimed, status="pass", portable=True, dispatch={"block_m": block_m})]
     found = compare_runs(*runs)
     assert (found.verdict, found.shapes[1].dispatch_diff) == ("not-comparable", {"block_m": (32, 16)})
+    assert found.unsettled == []
