@@ -1,4 +1,4 @@
-"""Two cards of one model differ by a percent or two, which would decide a ranking. A common baseline cancels that."""
+"""Two cards of one model can differ by more than two versions do. A common baseline cancels that."""
 
 from harness.store.record import Run
 
