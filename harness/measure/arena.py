@@ -85,11 +85,6 @@ class Arena:
                     result.first_call_us = result.first_call_us or round(done.host_us)
                     result.kernels = done.kernels or result.kernels
 
-    def warm_up(self, remotes: Sequence[Remote]) -> None:
-        self.untimed(remotes)
-        if self._device.is_gpu:  # where the second call of a process is still slow, by up to a microsecond
-            self.untimed([remote for remote in remotes if remote.calls == 1])
-
     def timed(self, remotes: Sequence[Remote], *, reuse: bool) -> None:
         """One judged and timed call each, in random order, with nothing else running."""
         turns, self._lucks = [], self._chances()

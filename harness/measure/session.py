@@ -38,9 +38,11 @@ class _Sampling(NamedTuple):
     fewest: int  # samples per process and shape, however slow a candidate is
     most: int
     seconds: float  # per process, over all its shapes: about what starting it costs
+    slow_second_call: bool  # on a GPU, a process's second call is still slow by up to a microsecond
 
 
-_ON_A_GPU, _ON_A_CPU = _Sampling(5, 18, 0.13), _Sampling(3, 9, 0.3)
+_ON_A_GPU = _Sampling(5, 18, 0.13, slow_second_call=True)
+_ON_A_CPU = _Sampling(3, 9, 0.3, slow_second_call=False)
 
 
 class Session:
@@ -168,8 +170,12 @@ class Session:
 
     def _sample(self, shape: Shape, problems: Workload, origin: str, remotes: list[Remote], seconds: float) -> None:
         arena, reuse = self._arena, self._settings.reuse
+        if self._sampling.slow_second_call and (fresh := [remote for remote in remotes if not remote.calls]):
+            arena.show(shape, problems.draw(sampled=True), origin)
+            arena.untimed(fresh)
+            arena.clear()
         arena.show(shape, problems.draw(sampled=True), origin)
-        arena.warm_up(remotes)
+        arena.untimed(remotes)
         until = time.monotonic() + seconds
         for taken in range(self._sampling.most):
             if taken >= self._sampling.fewest and time.monotonic() > until:

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from harness import api
+from harness.measure import session
 from harness.measure.ledger import Tally
 from harness.measure.remote import Remote
 from harness.store.record import ShapeResult
@@ -27,6 +28,26 @@ def test_a_pair_shares_its_luck_and_no_other_call_does(monkeypatch):
     first, its_partner, second, other_partner = (lucks[key] for key in sorted(lucks, key=lambda key: key[0]))
     assert (first, second) == (its_partner, other_partner)
     assert len({*first, *second}) == len(first) + len(second) >= 8
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+def test_a_gpus_second_warm_up_is_untimed_and_has_new_values(reuse, monkeypatch):
+    inputs, begin = defaultdict(list), Remote.begin
+
+    def spy(remote, call, inbox, *arguments):
+        if remote.ledger.session:
+            inputs[remote.round].append(tuple(inbox.bytes[:64].tolist()))
+        begin(remote, call, inbox, *arguments)
+
+    monkeypatch.setattr(Remote, "begin", spy)
+    monkeypatch.setattr(session, "_ON_A_CPU", session._ON_A_GPU)
+    file, shapes = ROOT / "candidates/mm/torch_fast.py", ["m=4,n=64,k=64", "m=8,n=64,k=64"]
+    settings = api.Settings(processes=2, reuse=reuse)
+    (run,) = api.bench(file, shapes=shapes, settings=settings, results=None, reports=None).runs
+    assert (run.status, len(inputs)) == ("pass", 2)
+    for round_, given in inputs.items():
+        assert len(given) == 3 + sum(len(shape.processes[round_].us) for shape in run.shapes)
+        assert len(set(given)) == (3 if reuse else len(given))
 
 
 def test_luck_spreads_calls_evenly_over_the_cycle_of_launches(monkeypatch):
