@@ -24,11 +24,14 @@ class Remote:
         self.ledger, self.round = ledger, round_
         self.alive = self._importing = True
         self._worker, self._device, self._timeout = worker, device, setup.timeout
-        self.calls = 0
         self._inbox: Mailbox | None = None
         self._outbox: Mailbox | None = None
         self._gaps: dict[str, str] = {}  # what it asked for in vain, and the note that a right output then gets
         self._send(setup)
+
+    @property
+    def called(self) -> bool:
+        return self._inbox is not None
 
     def await_import(self) -> Failed | None:
         if not self._importing:
@@ -38,7 +41,6 @@ class Remote:
         return reply if isinstance(reply, Failed) else None
 
     def begin(self, call: Call, inbox: Mailbox, output_bytes: int) -> None:
-        self.calls += 1
         call.buffers, descriptors = {}, []
         if self._inbox is not inbox:
             self._inbox = inbox

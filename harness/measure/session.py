@@ -170,7 +170,7 @@ class Session:
 
     def _sample(self, shape: Shape, problems: Workload, origin: str, remotes: list[Remote], seconds: float) -> None:
         arena, reuse = self._arena, self._settings.reuse
-        if self._sampling.slow_second_call and (fresh := [remote for remote in remotes if not remote.calls]):
+        if self._sampling.slow_second_call and (fresh := [remote for remote in remotes if not remote.called]):
             arena.show(shape, problems.draw(sampled=True), origin)
             arena.untimed(fresh)
             arena.clear()
