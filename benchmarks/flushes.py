@@ -3,49 +3,41 @@
 python -m benchmarks.flushes
 """
 
-import random
-from collections.abc import Callable
-
 import torch
-from scipy.stats import trim_mean
 from tabulate import tabulate
 
-from benchmarks.kernels.beside_peers import FLUSH_BYTES, SPIN_CYCLES
 from benchmarks.kernels.submissions import problems, tuned
+from benchmarks.turns import Step, gpu_clock, in_turns
+from harness.compare.estimate import location
 from harness.tasks import BOARDS, Shape
-from harness.worker.clock import DeviceClock
+from harness.worker.clock import Clock
 
 SAMPLES = 64
 OFFICIAL_FLUSH_FLOATS = 16_000 * 2**20
 WITHHELD_VALUES = 64  # 128 bytes of bf16
 
 
-def times(clock: DeviceClock, shape: Shape) -> dict[str, float]:
+def times(clock: Clock, shape: Shape) -> dict[str, float]:
     data, kernel = problems("mm", shape, "cuda").draw().data, tuned("mm").custom_kernel
     kernel(data)
     gap = data[0][:, :WITHHELD_VALUES]
     sliver = gap.clone()
-    preludes: dict[str, list[Callable[[], object]]] = {
-        "official flush": [lambda: torch.randn(OFFICIAL_FLUSH_FLOATS, device="cuda")],
-        "our flush": [clock.flush],
-        "and the late bytes": [clock.flush, lambda: gap.copy_(sliver)],
+
+    def flush_and_supply() -> None:
+        clock.flush()
+        gap.copy_(sliver)
+
+    flushes: dict[str, Step] = {
+        "official flush": lambda: torch.randn(OFFICIAL_FLUSH_FLOATS, device="cuda"),
+        "our flush": clock.flush,
+        "and the late bytes": flush_and_supply,
     }
-    samples: dict[str, list[float]] = {name: [] for name in preludes}
-    for _ in range(SAMPLES):
-        for name, steps in preludes.items():
-            clock.hold(SPIN_CYCLES, random.getrandbits(32))
-            for step in steps:
-                step()
-            clock.start()
-            kernel(data)
-            clock.stop()
-            clock.drain()
-            samples[name].append(clock.us())
-    return {name: trim_mean(values, 0.25) for name, values in samples.items()}
+    samples = in_turns(clock, {name: (flush, lambda: kernel(data)) for name, flush in flushes.items()}, SAMPLES)
+    return {name: location(values) for name, values in samples.items()}
 
 
 def main() -> None:
-    clock, board = DeviceClock(torch.device("cuda"), FLUSH_BYTES), BOARDS["mm"]
+    clock, board = gpu_clock(), BOARDS["mm"]
     table = [{"µs": board.label(shape)} | times(clock, shape) for shape in board.benchmarks]
     print(tabulate(table, headers="keys", tablefmt="github", floatfmt=".2f"))
 

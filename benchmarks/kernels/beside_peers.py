@@ -9,9 +9,7 @@ The last column is `mxbench bench`, which also judges every call and gives it ne
 import argparse
 import importlib
 import multiprocessing
-import random
 import sys
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -20,9 +18,10 @@ import torch
 from tabulate import tabulate
 
 from benchmarks.kernels.submissions import path_of, problems, shape_of, tuned
+from benchmarks.turns import Step, gpu_clock, in_turns
 from harness import api
 from harness.tasks import BOARDS, Shape
-from harness.worker.clock import DeviceClock
+from harness.worker.clock import Clock
 
 UNTUNED: dict[str, list[tuple[int, ...]]] = {
     "mm": [(1, 4096, 4096), (7, 5120, 2880), (37, 2112, 7168), (100, 7168, 1536), (513, 4096, 2048)],
@@ -33,7 +32,7 @@ UNTUNED: dict[str, list[tuple[int, ...]]] = {
         (1000, 4096, 768, 32, 4, 2),
     ],
 }
-SAMPLES, FLUSH_BYTES, SPIN_CYCLES = 31, 2**28, 3_000_000
+SAMPLES = 31
 
 
 def groups(task: str) -> dict[str, list[Shape]]:
@@ -43,7 +42,7 @@ def groups(task: str) -> dict[str, list[Shape]]:
 CASES = [(task, shape) for task in UNTUNED for shapes in groups(task).values() for shape in shapes]
 
 
-def contenders(task: str, shape: Shape) -> dict[str, Callable[[], object]]:
+def contenders(task: str, shape: Shape) -> dict[str, Step]:
     data, kernel = problems(task, shape, "cuda").draw().data, tuned(task).custom_kernel
     kernel(data)
     return getattr(importlib.import_module("benchmarks.kernels.peers"), task)(data) | {"tuned": lambda: kernel(data)}
@@ -59,19 +58,8 @@ def compile_all() -> None:
         list(pool.map(compile_case, CASES[::-1]))
 
 
-def in_turns(clock: DeviceClock, calls: dict[str, Callable[[], object]]) -> dict[str, float]:
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(SAMPLES):
-        for name, call in calls.items():
-            clock.hold(SPIN_CYCLES, random.getrandbits(32))
-            clock.flush()
-            clock.start()
-            call()
-            clock.stop()
-            exposed = clock.exposed()
-            clock.drain()
-            if not exposed:
-                samples[name].append(clock.us())
+def medians(clock: Clock, calls: dict[str, Step]) -> dict[str, float]:
+    samples = in_turns(clock, {name: (clock.flush, call) for name, call in calls.items()}, SAMPLES)
     return {name: median(times) for name, times in samples.items()}
 
 
@@ -98,8 +86,8 @@ def main() -> None:
 
     compile_all()
     print(torch.cuda.get_device_name(), end="\n\n")
-    clock = DeviceClock(torch.device("cuda"), FLUSH_BYTES)
-    times = {BOARDS[task].label(shape): in_turns(clock, contenders(task, shape)) for task, shape in CASES}
+    clock = gpu_clock()
+    times = {BOARDS[task].label(shape): medians(clock, contenders(task, shape)) for task, shape in CASES}
     torch.cuda.empty_cache()
     settings = api.Settings(budget=arguments.budget, processes=arguments.processes)
     shapes = [",".join(f"{key}={size}" for key, size in shape.items()) for _, shape in CASES]
