@@ -19,6 +19,17 @@ def location(samples: Sequence[float]) -> float:
     return max(min(samples) if len(samples) < 3 else mean(_middle(samples)), _SHORTEST_US)
 
 
+def log_ratio(old: Sequence[float], new: Sequence[float], *, by_turn: bool) -> float:
+    """Of two processes' times. `by_turn` takes the interquartile mean of each turn's own ratio instead."""
+    if by_turn and len(turns := _logs_by_turn(old, new)) >= 3:
+        return mean(_middle([after - before for before, after in turns]))
+    return math.log(location(new) / location(old))
+
+
+def _logs_by_turn(old: Sequence[float], new: Sequence[float]) -> list[tuple[float, float]]:
+    return list(zip(*([math.log(max(us, _SHORTEST_US)) for us in side] for side in (old, new)), strict=False))
+
+
 def error_parts(values: Sequence[float], kept: Sequence[float]) -> list[float]:
     """Each value's part in the standard error of a trimmed mean, that of the sorted `kept`. The parts add in squares.
 
@@ -31,12 +42,12 @@ def error_parts(values: Sequence[float], kept: Sequence[float]) -> list[float]:
 
 def sampling_variance(old: Sequence[float], new: Sequence[float]) -> float:
     """Of the log ratio of two processes' times. Their samples took turns, so noise that a turn shares cancels."""
-    turns = min(len(old), len(new))
-    if turns < 3:
+    turns = _logs_by_turn(old, new)
+    if len(turns) < 3:
         return 0
-    sides = [[math.log(max(us, _SHORTEST_US)) for us in samples[:turns]] for samples in (old, new)]
+    sides = zip(*turns, strict=True)
     # The middle of three samples has no spread, so the two fastest stand in.
-    return math.dist(*(error_parts(logs, _middle(logs) if turns > 3 else sorted(logs)[:2]) for logs in sides)) ** 2
+    return math.dist(*(error_parts(logs, _middle(logs) if len(logs) > 3 else sorted(logs)[:2]) for logs in sides)) ** 2
 
 
 def samples_by_round(processes: Iterable[Process]) -> dict[int, list[float]]:

@@ -12,7 +12,8 @@ FALSE_ALARMS = 0.01  # per comparison: over every shape, the overall ratio and e
 
 # Pairs of processes -> that look's share of FALSE_ALARMS. A small share costs most where pairs are few, so the early
 # looks get most. The shares leave 1% for a stop after the last look.
-_SHARES = {6: 0.35, 12: 0.22, 18: 0.18, 24: 0.12, 36: 0.06, 48: 0.02, 72: 0.01, 96: 0.01, 144: 0.01, 192: 0.01}
+_SHARES = {6: 0.35, 12: 0.15, 18: 0.19, 24: 0.16, 30: 0.06, 36: 0.02, 48: 0.02}
+_SHARES |= dict.fromkeys((72, 96, 144, 192), 0.01)
 LOOKS = tuple(_SHARES)
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import geometric_mean
 
-from harness.compare.estimate import error_parts, location, mean, samples_by_round, sampling_variance
+from harness.compare.estimate import error_parts, location, log_ratio, mean, samples_by_round, sampling_variance
 from harness.compare.interval import LOOKS, Interval, alpha_at
 from harness.store.record import ShapeResult
 
@@ -20,13 +20,16 @@ _TRIM_GPU, _TRIM_CPU = 16, 8
 class Pairs:
     """One shape's rounds, without those of the most extreme ratios, so that one disturbed process hides nothing."""
 
-    def __init__(self, samples: dict[int, tuple[list[float], list[float]]], trim: int) -> None:
-        times = {round_: (location(old), location(new)) for round_, (old, new) in samples.items()}
-        logs = {round_: math.log(new / old) for round_, (old, new) in times.items()}
-        self.count, cut = len(logs), len(logs) // trim
+    def __init__(self, samples: dict[int, tuple[list[float], list[float]]], on_cpu: bool) -> None:
+        # On a GPU the two calls of a turn share much of their noise, such as their place in the cycle of launches.
+        logs = {round_: log_ratio(*sides, by_turn=not on_cpu) for round_, sides in samples.items()}
+        self.count, cut = len(logs), len(logs) // (_TRIM_CPU if on_cpu else _TRIM_GPU)
         kept = sorted(logs, key=lambda round_: logs[round_])[cut : self.count - cut]
         self.freedom = len(kept) - 1
-        self.old_us, self.new_us = (geometric_mean(times[round_][side] for round_ in kept) for side in (0, 1))
+        # Split by the ratio, so that a table's times and its change agree.
+        level = geometric_mean(location(side) for round_ in kept for side in samples[round_])
+        step = math.exp(mean([logs[round_] for round_ in kept]) / 2)
+        self.old_us, self.new_us = level / step, level * step
         parts = error_parts(list(logs.values()), [logs[round_] for round_ in kept])
         self.errors = dict(zip(logs, parts, strict=True))
         # Pairs that agree better than their own samples allow do so by luck, which is how most false alarms arise.
@@ -37,7 +40,7 @@ class Pairs:
 def pair_up(old: ShapeResult, new: ShapeResult, on_cpu: bool) -> Pairs | None:
     before, after = samples_by_round(old.processes), samples_by_round(new.processes)
     samples = {round_: (us, after[round_]) for round_, us in before.items() if round_ in after}
-    return Pairs(samples, _TRIM_CPU if on_cpu else _TRIM_GPU) if len(samples) >= LEAST_PAIRS else None
+    return Pairs(samples, on_cpu) if len(samples) >= LEAST_PAIRS else None
 
 
 def interval(shapes: Sequence[Pairs], weights: Sequence[float], ratio: float, questions: int) -> Interval:

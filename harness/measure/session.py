@@ -41,7 +41,7 @@ class _Sampling(NamedTuple):
     slow_second_call: bool  # on a GPU, a process's second call is still slow by up to a microsecond
 
 
-_ON_A_GPU = _Sampling(5, 18, 0.13, slow_second_call=True)
+_ON_A_GPU = _Sampling(5, 18, 0.1, slow_second_call=True)
 _ON_A_CPU = _Sampling(3, 9, 0.3, slow_second_call=False)
 
 

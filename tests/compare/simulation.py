@@ -34,6 +34,7 @@ MACHINES = {
     "GPU, 0.6 to 1.5%": Machine(tuple(np.linspace(0.006, 0.015, 6))),
     "GPU, shapes move together": Machine((0.004,) * 6, shared=0.01),
     "GPU, two shapes at 5%": Machine((0.05, 0.05, 0.005, 0.005, 0.005, 0.005)),
+    "GPU, brief calls": Machine((0.006,) * 6, shared=0.008, sample=0.03, samples=7),
     "CPU, six shapes": Machine((0.08,) * 6, 0.05, 0.1, 0.05, 0.03, 0.02, samples=3, environment=CPU),
     "CPU, one shape": Machine((0.08,), 0.05, 0.1, 0.05, 0.03, 0.02, samples=3, environment=CPU),
     "CPU, one short shape": Machine((0.005,), sample=0.06, stall=0.03, samples=9, environment=CPU),

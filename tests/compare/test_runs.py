@@ -79,6 +79,14 @@ def test_drift_that_both_sides_share_cancels():
     assert comparison.verdict == "slower"
 
 
+@pytest.mark.parametrize(("fields", "ratio"), [({}, 1.05), ({"environment": CPU}, 1)])
+def test_a_gpus_pairs_are_compared_turn_by_turn_and_a_cpus_by_their_times(fields, ratio):
+    sides = (np.tile(us, (1, 6, 1)) for us in ([10, 10.5, 11.025], [10.5, 11.025, 10]))
+    found = compare_runs(*(from_samples(name, us, session="s", **fields) for name, us in zip("ab", sides, strict=True)))
+    assert (found.ratio, found.new_us / found.old_us) == pytest.approx((ratio, ratio))
+    assert found.old_us * found.new_us == pytest.approx(10.5**2)
+
+
 @pytest.mark.parametrize("shapes", [1, 6])
 @pytest.mark.parametrize("count", [3, 9])
 def test_pairs_that_agree_by_luck_prove_nothing_unless_their_samples_shared_the_noise(shapes, count):

@@ -6,7 +6,9 @@ from tests.compare.simulation import MACHINES, alarmed, blamed, experiments, mis
 TRIALS = 600
 
 
-@pytest.mark.parametrize("name", ["GPU, 0.6 to 1.5%", "GPU, shapes move together", "CPU, six shapes", "CPU, one shape"])
+@pytest.mark.parametrize(
+    "name", ["GPU, 0.6 to 1.5%", "GPU, shapes move together", "GPU, brief calls", "CPU, six shapes", "CPU, one shape"]
+)
 def test_identical_code_rarely_alarms_and_intervals_cover_at_every_look(name):
     # With no threshold nothing is ever the same, so every look is taken, and then a stop between two.
     trials = list(experiments(MACHINES[name], 1, TRIALS, budget=21, threshold=0))
