@@ -89,10 +89,10 @@ class Arena:
         """One judged and timed call each, in random order, with nothing else running."""
         turns, self._lucks = [], self._chances()
         audit = next(self._audits)
-        for remote in self._random.sample(remotes, len(remotes)):
-            if self.in_play(remote):
-                head_start_us = self._begin(remote, audit=audit, reuse=reuse)
-                turns.append((remote, remote.finish(), head_start_us))
+        order = [remote for remote in self._random.sample(remotes, len(remotes)) if self.in_play(remote)]
+        for remote, following in itertools.zip_longest(order, order[1:]):
+            head_start_us = self._begin(remote, audit=audit, reuse=reuse)
+            turns.append((remote, remote.finish(following), head_start_us))
         for remote, reply, head_start_us in turns:
             if done := self._accept(remote, reply, alone=True):
                 tally = remote.ledger[self._shape]

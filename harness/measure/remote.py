@@ -53,8 +53,9 @@ class Remote:
         self._worker.resume()
         self._send(call, descriptors)
 
-    def finish(self) -> Done | Failed:
-        reply = self._receive(Done, "a call")
+    def finish(self, following: "Remote | None" = None) -> Done | Failed:
+        """`following` has the next turn. It wakes while this worker is frozen, when no clock is running."""
+        reply = self._receive(Done, "a call", following)
         assert not isinstance(reply, Ready)
         return reply
 
@@ -92,7 +93,7 @@ class Remote:
             send(self._worker.channel, request, descriptors)
         self._began = time.perf_counter()
 
-    def _receive(self, wanted: type[Ready | Done], step: str) -> Reply:
+    def _receive(self, wanted: type[Ready | Done], step: str, following: "Remote | None" = None) -> Reply:
         try:
             reply = receive_reply(self._worker.channel, self._timeout)
             self.round_trip_us = (time.perf_counter() - self._began) * 1e6
@@ -105,6 +106,8 @@ class Remote:
             return self._lost("crashed", f"the process ended during {step}: {self.stop() or 'it closed its channel'}")
         except (ValueError, RecursionError) as error:
             return self._lost("rejected", f"it wrote to the harness's own channel ({error})")
+        if following:
+            following._worker.resume()
         # Paused, it can neither disturb another worker's time nor look at the next input.
         self._worker.pause()
         for gaps, preface in ((reply.seen.gaps, "A fallback was judged, because: "), (reply.seen.lost_patches, "")):

@@ -10,6 +10,7 @@ from harness.measure.ledger import Tally
 from harness.measure.remote import Remote
 from harness.store.record import ShapeResult
 from harness.worker import clock
+from harness.worker.process import Worker
 from tests.conftest import ROOT
 
 
@@ -28,6 +29,28 @@ def test_a_pair_shares_its_luck_and_no_other_call_does(monkeypatch):
     first, its_partner, second, other_partner = (lucks[key] for key in sorted(lucks, key=lambda key: key[0]))
     assert (first, second) == (its_partner, other_partner)
     assert len({*first, *second}) == len(first) + len(second) >= 8
+
+
+def test_the_next_worker_wakes_early_yet_all_others_are_frozen_during_a_call(monkeypatch):
+    awake, at_calls, at_pauses = set(), [], []
+    tell, begin = Worker._tell, Remote.begin
+
+    def keeper_spy(worker, command):
+        tell(worker, command)
+        if command == "pause":
+            at_pauses.append(len(awake))
+        (awake.add if command == "resume" else awake.discard)(worker)
+
+    def call_spy(remote, *arguments):
+        begin(remote, *arguments)
+        at_calls.append(awake == {remote._worker})
+
+    monkeypatch.setattr(Worker, "_tell", keeper_spy)
+    monkeypatch.setattr(Remote, "begin", call_spy)
+    file, settings = ROOT / "candidates/mm/torch_fast.py", api.Settings(processes=3)
+    api.bench(file, shapes=["m=4,n=64,k=64"], settings=settings, results=None, reports=None)
+    assert set(at_calls) == {True}
+    assert max(at_pauses) == 2
 
 
 @pytest.mark.parametrize("reuse", [False, True])

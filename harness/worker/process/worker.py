@@ -26,6 +26,7 @@ class Worker:
         self._lifeline = lifeline  # to the keeper, which kills the worker when this closes
         self._lock = threading.Lock()
         self._asked = 0
+        self._paused = False
         self._ending: Ending | None = None
         self._last_output = ""
         self._start_failure: str | None = None
@@ -33,11 +34,14 @@ class Worker:
     def pause(self) -> None:
         """Freeze the worker and everything it started."""
         self._ask("pause")
+        self._paused = True
 
     def resume(self) -> None:
         """Does not wait for it to wake, since what is sent to it meanwhile keeps."""
         with self._lock:
-            self._tell("resume")
+            if self._paused:
+                self._paused = False
+                self._tell("resume")
 
     def output(self) -> str:
         """The end of what it has written to stdout and stderr."""
